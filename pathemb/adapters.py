@@ -1,0 +1,111 @@
+"""What an adapter can do, and how the one for a source or destination is found."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from importlib.metadata import entry_points
+from typing import TYPE_CHECKING, Any
+
+from pathemb.errors import PathembError, unknown
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from pathemb.arrays import Array
+    from pathemb.graph import Graph
+    from pathemb.keys import Keys
+    from pathemb.model import Model
+    from pathemb.task import Task
+
+GROUP = "pathemb.adapters"
+
+
+@dataclass(frozen=True)
+class Selection:
+    """The part of a source that is wanted; None means all. An adapter may read more, and the core trims it.
+
+    `weight` names the edge property that holds weights; None means ``weight``, where there is one. `properties`
+    holds pairs of a node type and a property name.
+    """
+
+    types: Sequence[str] | None = None
+    relations: Sequence[str] | None = None
+    weight: str | None = None
+    properties: Sequence[tuple[str, str]] | None = None
+
+
+@dataclass(frozen=True)
+class Written:
+    """What a write did, for the report: plain lines, and Cypher queries by title."""
+
+    lines: Sequence[str] = ()
+    queries: Mapping[str, str] = field(default_factory=dict)
+
+
+class Adapter:
+    """Reads and writes one kind of place. Subclasses override what that place can do.
+
+    An adapter's options are the keyword arguments of its constructor. Each method takes the source or destination
+    as the user gave it.
+    """
+
+    def read(self, source: Any, selection: Selection) -> Graph:
+        raise self._cannot("read a graph from")
+
+    def read_test(self, source: Any, model: Model) -> Task | None:
+        """Test items that the source keeps apart from its graph, over the nodes of `model.graph`."""
+        return None
+
+    def read_links(self, source: Any) -> pl.DataFrame:
+        """A file of features or candidates, as the columns `id` and `node` (text), `value` and `line`."""
+        raise self._cannot("read features or candidates from")
+
+    def read_vectors(self, source: Any) -> tuple[Keys, Array]:
+        raise self._cannot("read vectors from")
+
+    def write_graph(self, graph: Graph, destination: Any) -> Written:
+        raise self._cannot("write a graph to")
+
+    def check_vectors(self, graph: Graph, dim: int, destination: Any) -> None:
+        """Raise now, before training, whatever `write_vectors` would raise after it. Changes nothing."""
+
+    def write_vectors(self, model: Model, destination: Any) -> Written:
+        raise self._cannot("write vectors to")
+
+    def _cannot(self, action: str) -> PathembError:
+        return PathembError(f"{type(self).__name__} cannot {action} this kind of place. Choose another format.")
+
+
+def find_adapter(place: object) -> type[Adapter]:
+    """Imports only the adapter that claims `place`, so a broken plugin spoils nothing else."""
+    installed = {entry.name: entry for entry in entry_points(group=GROUP)}
+    claims = list(_claims(place))
+    entry = next((installed[claim] for claim in claims if claim in installed), None)
+    if entry is None:
+        family, _, name = claims[0].partition(".")
+        choices = [other.partition(".")[2] for other in installed if other.startswith(f"{family}.")]
+        raise unknown("adapter for the URL scheme" if family == "url" else "adapter for objects of", name, choices)
+    try:
+        adapter: type[Adapter] = entry.load()
+    except Exception as error:
+        raise PathembError(f"The adapter {entry.value} failed to load: {error}. Reinstall its package.") from error
+    return adapter
+
+
+def _claims(place: object) -> Iterator[str]:
+    """The entry-point names that could handle `place`, best first."""
+    if isinstance(place, list | tuple) and place:
+        yield from _claims(place[0])
+    elif isinstance(place, Mapping) and place:
+        yield from _claims(next(iter(place.values())))
+    elif not isinstance(place, str | os.PathLike):
+        yield from (f"object.{kind.__module__.partition('.')[0]}" for kind in type(place).__mro__)
+    elif scheme := re.match(r"([a-z][a-z0-9]+)[+a-z]*://", text := os.fspath(place).lower()):
+        yield f"url.{scheme[1]}"
+    else:
+        # A table's columns follow its name, as in citations.csv:citing=Paper,cited=Paper.
+        yield from (f"file.{ending}" for ending in re.findall(r"\.(\w+)(?:\.gz)?(?=:|$)", text))
+        yield "file"

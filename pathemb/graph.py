@@ -1,0 +1,91 @@
+"""The immutable typed graph."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from pathemb.arrays import Matrix
+from pathemb.errors import PathembError, examples, unknown
+from pathemb.keys import Keys
+from pathemb.relation import Relation
+from pathemb.task import Task
+
+DEFAULT_TYPE = "Node"
+DEFAULT_RELATION = "LINK"
+
+
+@dataclass(frozen=True, eq=False)
+class Graph:
+    """Node types, each with its keys, and the relations between them. A node is a type and a key.
+
+    `properties` has, for each type, columns with one value a node. `task` is a ranking task that came with the
+    source. `derived` names the types that were made from properties, which the source has no nodes for. `origin` is
+    JSON that says how the source was read, so that it can be read and written the same way again; never a secret.
+    """
+
+    nodes: Mapping[str, Keys]
+    relations: tuple[Relation, ...]
+    properties: Mapping[str, Mapping[str, pl.Series]] = field(default_factory=dict)
+    task: Task | None = None
+    derived: tuple[str, ...] = ()
+    origin: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def node_count(self) -> int:
+        return sum(map(len, self.nodes.values()))
+
+    @property
+    def edge_count(self) -> int:
+        return sum(map(len, self.relations))
+
+    def node_type(self, name: str) -> str:
+        """The type that the user means by `name`, which may be in another letter case."""
+        matches = [name] if name in self.nodes else [kind for kind in self.nodes if kind.lower() == name.lower()]
+        if len(matches) != 1:
+            raise unknown("node type", name, self.nodes)
+        return matches[0]
+
+    def column(self, spec: str) -> tuple[str, pl.Series]:
+        """The type and the values of a property written as ``Paper.title``."""
+        name, column = split_property(spec)
+        kind = self.node_type(name)
+        columns = self.properties.get(kind, {})
+        if column not in columns:
+            raise unknown(f"{kind} property", column, columns)
+        return kind, columns[column].alias(column)
+
+    def with_nodes(self, nodes: Mapping[str, Keys]) -> Graph:
+        """The same edges and task over `nodes`, in which each type begins with the keys that it has now."""
+
+        def widened(matrix: Matrix, rows: int, kind: str) -> Matrix:
+            indptr = np.pad(matrix.indptr, (0, rows - matrix.shape[0]), mode="edge")
+            return Matrix((matrix.data, matrix.indices, indptr), shape=(rows, len(nodes[kind])))
+
+        relations = tuple(replace(r, matrix=widened(r.matrix, len(nodes[r.source]), r.target)) for r in self.relations)
+        task = self.task and self.task.mapped(lambda matrix, kind: widened(matrix, matrix.shape[0], kind))
+        return replace(self, nodes=nodes, relations=relations, task=task)
+
+    def __repr__(self) -> str:
+        types = ", ".join(f"{len(keys):,} {kind}" for kind, keys in self.nodes.items())
+        return f"<Graph: {types}; {self.edge_count:,} edges in {len(self.relations)} relations>"
+
+
+def split_property(spec: str) -> tuple[str, str]:
+    """``Paper.title`` as a type and a property name."""
+    kind, _, name = spec.partition(".")
+    if not kind or not name:
+        raise PathembError(f"{spec!r} does not name a property. Write it as Type.property, such as Paper.title.")
+    return kind, name
+
+
+def check_keys(kind: str, keys: Keys, remedy: str) -> None:
+    """Refuse keys that do not tell the nodes of a type apart, since two nodes must never become one."""
+    if missing := int((Keys([None]).find(keys) == 0).sum()) if keys.series().dtype == pl.Object else 0:
+        raise PathembError(f"{missing:,} of the {len(keys):,} {kind} nodes have no key. {remedy}")
+    if repeated := keys.repeated():
+        raise PathembError(f"Several {kind} nodes share one key: {examples(repeated)}. {remedy}")

@@ -1,0 +1,1 @@
+"""Compiled code: arrays in, counters out."""

@@ -1,0 +1,103 @@
+"""A typed set of weighted edges."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
+
+from pathemb.arrays import Array, Matrix, compact, from_cells, row_counts
+from pathemb.errors import PathembError
+
+MAX_SIZE = 2**31 - 1
+MAX_WEIGHT = 1e30  # Leaves float32 room for adding up parallel edges.
+
+
+def check_weights(weights: ArrayLike, locate: Callable[[int], str]) -> Array:
+    """The weights as float32. `locate` says where the nth one came from: a file and line, or an edge."""
+    values = np.asarray(weights)
+    if values.dtype.kind not in "biuf":
+        values = np.array([_number(value) for value in np.asarray(weights, dtype=object)], np.float64)
+    bad = np.flatnonzero(~((values >= 0) & (values <= MAX_WEIGHT)))
+    if len(bad):
+        given = np.asarray(weights, dtype=object)[bad[0]]
+        raise PathembError(
+            f"{locate(int(bad[0]))}: the weight is {given!r}. Use a number from 0 (no edge) to {MAX_WEIGHT:g}."
+        )
+    return np.where(values > 0, np.maximum(values.astype(np.float32), np.finfo(np.float32).tiny), np.float32(0))
+
+
+def _number(value: object) -> float:
+    try:
+        return 1.0 if value is None else float(value)  # type: ignore[arg-type]
+    except (TypeError, ValueError, OverflowError):
+        return np.nan
+
+
+@dataclass(frozen=True, eq=False)
+class Relation:
+    """The edges ``(source)-[name]->(target)``. An undirected edge is stored once, either way round."""
+
+    source: str
+    name: str
+    target: str
+    matrix: Matrix
+    directed: bool = True
+
+    @classmethod
+    def from_edges(
+        cls,
+        source: str,
+        name: str,
+        target: str,
+        rows: ArrayLike,
+        columns: ArrayLike,
+        weights: ArrayLike | None = None,
+        *,
+        shape: tuple[int, int],
+        directed: bool = True,
+        locate: Callable[[int], str] | None = None,
+    ) -> Relation:
+        """From node positions. Parallel edges add up, a weight of None is 1, and a weight of 0 is no edge."""
+        rows, columns = np.asarray(rows), np.asarray(columns)
+        if max(len(rows), *shape) > MAX_SIZE:
+            raise PathembError(f"The relation {name!r} is too large: the limit is {MAX_SIZE:,} edges or nodes.")
+        if weights is not None:
+            weights = check_weights(weights, locate or (lambda edge: f"Edge {edge + 1} of {name!r}"))
+        if not directed and source == target:
+            rows, columns = np.minimum(rows, columns), np.maximum(rows, columns)
+        return cls(source, name, target, from_cells(rows, columns, weights, shape), directed)
+
+    @property
+    def signature(self) -> tuple[str, str, str]:
+        return self.source, self.name, self.target
+
+    def edges(self) -> tuple[Array, Array, Array]:
+        """The position of each edge's source and target among the keys of their types, and its weight."""
+        rows = np.repeat(np.arange(self.matrix.shape[0], dtype=np.int32), row_counts(self.matrix))
+        return rows, self.matrix.indices, self.matrix.data
+
+    @cached_property
+    def transposed(self) -> Matrix:
+        return compact(self.matrix.T)
+
+    @cached_property
+    def both_ways(self) -> Matrix:
+        """For a relation within one type: each edge in both directions, and a loop once."""
+        return compact(self.matrix + self.matrix.T - sparse.diags_array(self.matrix.diagonal()))
+
+    def __len__(self) -> int:
+        return int(self.matrix.nnz)
+
+    def __repr__(self) -> str:
+        source, name, target = map(quoted, self.signature)
+        return f"({source})-[{name}]-{'>' * self.directed}({target})"
+
+
+def quoted(name: str) -> str:
+    """A type or relation name as it is written in a meta-path."""
+    return name if name.isidentifier() else "`" + name.replace("`", "``") + "`"
