@@ -4,15 +4,20 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from pathemb.errors import PathembError
     from pathemb.graph import Graph
-    from pathemb.io import convert, load, write
+    from pathemb.settings import MetaPath
     from pathemb.model import Model
+    from pathemb.errors import PathembError
+    from pathemb.io import convert
+    from pathemb.evaluation import evaluate
+    from pathemb.io import load
+    from pathemb.training.run import train
+    from pathemb.io import write
 
-__all__ = ["Graph", "Model", "PathembError", "convert", "load", "write"]
+__all__ = ['Graph', 'MetaPath', 'Model', 'PathembError', 'convert', 'evaluate', 'load', 'train', 'write']
 
 # Names load on first use, so that `pathemb --help` imports no numerical library.
-_MODULES = {"Graph": "graph", "Model": "model", "PathembError": "errors", "convert": "io", "load": "io", "write": "io"}
+_MODULES = {'Graph': 'graph', 'MetaPath': 'settings', 'Model': 'model', 'PathembError': 'errors', 'convert': 'io', 'evaluate': 'evaluation', 'load': 'io', 'train': 'training.run', 'write': 'io'}
 
 
 def __getattr__(name: str) -> Any:

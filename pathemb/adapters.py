@@ -18,7 +18,6 @@ if TYPE_CHECKING:
     from pathemb.graph import Graph
     from pathemb.keys import Keys
     from pathemb.model import Model
-    from pathemb.task import Task
 
 GROUP = "pathemb.adapters"
 
@@ -49,18 +48,20 @@ class Adapter:
     """Reads and writes one kind of place. Subclasses override what that place can do.
 
     An adapter's options are the keyword arguments of its constructor. Each method takes the source or destination
-    as the user gave it.
+    as the user gave it. `adds_to_destination` says that writing vectors keeps what the destination holds.
     """
+
+    adds_to_destination = False
 
     def read(self, source: Any, selection: Selection) -> Graph:
         raise self._cannot("read a graph from")
 
-    def read_test(self, source: Any, model: Model) -> Task | None:
-        """Test items that the source keeps apart from its graph, over the nodes of `model.graph`."""
+    def test_files(self, source: Any) -> tuple[Any, Any] | None:
+        """The features and the candidates of test items that the source keeps apart from its graph."""
         return None
 
-    def read_links(self, source: Any) -> pl.DataFrame:
-        """A file of features or candidates, as the columns `id` and `node` (text), `value` and `line`."""
+    def read_links(self, source: Any, known: Keys) -> pl.DataFrame:
+        """A file of features or candidates, as the columns `id`, `node`, `value` and `line`. `known` has node names."""
         raise self._cannot("read features or candidates from")
 
     def read_vectors(self, source: Any) -> tuple[Keys, Array]:
@@ -70,7 +71,7 @@ class Adapter:
         raise self._cannot("write a graph to")
 
     def check_vectors(self, graph: Graph, dim: int, destination: Any) -> None:
-        """Raise now, before training, whatever `write_vectors` would raise after it. Changes nothing."""
+        """Raise now, before training, whatever `write_vectors` would raise after it. `graph.task` is the task."""
 
     def write_vectors(self, model: Model, destination: Any) -> Written:
         raise self._cannot("write vectors to")

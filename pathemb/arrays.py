@@ -67,3 +67,50 @@ def row_norms(vectors: Array) -> Array:
 
 def unit_rows(vectors: Array) -> Array:
     return np.asarray(vectors * reciprocal(row_norms(vectors))[:, None])
+
+
+def row_numbers(matrix: Matrix) -> Array:
+    """The row of each stored cell."""
+    return np.repeat(np.arange(matrix.shape[0], dtype=np.int32), row_counts(matrix))
+
+
+def kept(matrix: Matrix, keep: Array) -> Matrix:
+    """Only the stored cells that `keep` marks."""
+    indptr = np.concatenate([[0], np.cumsum(keep)])[matrix.indptr]
+    return compact(sparse.csr_array((matrix.data[keep], matrix.indices[keep], indptr), shape=matrix.shape))
+
+
+def ones_like(matrix: Matrix) -> Matrix:
+    return with_data(matrix, np.ones(matrix.nnz, np.float32))
+
+
+def unit_length(matrix: Matrix) -> Matrix:
+    squares = np.bincount(row_numbers(matrix), np.square(matrix.data, dtype=np.float64), matrix.shape[0])
+    return scale_rows(matrix, reciprocal(np.sqrt(squares)))
+
+
+def values_at(matrix: Matrix, cells: Matrix) -> Array:
+    """The value of `matrix` at each stored cell of `cells`."""
+    return np.asarray(matrix[row_numbers(cells), cells.indices]) if cells.nnz else np.empty(0, np.float32)
+
+
+def best_first(scores: Matrix, k: int, ties: Array | None = None) -> tuple[Array, Array]:
+    """The stored cells with each row's k highest finite scores, in order, and the place of each, from 0."""
+    rows = row_numbers(scores)
+    order = np.lexsort((*([] if ties is None else [ties]), -scores.data, rows))
+    places = np.arange(scores.nnz) - scores.indptr[rows]
+    keep = (places < k) & np.isfinite(scores.data[order])
+    return order[keep], places[keep]
+
+
+def best_only(scores: Matrix, k: int) -> Matrix:
+    keep = np.zeros(scores.nnz, bool)
+    keep[best_first(scores, k)[0]] = True
+    return kept(scores, keep)
+
+
+def columns_of(matrix: Matrix, rows: ArrayLike) -> Array:
+    """The columns of the stored cells of some rows, end to end."""
+    starts = matrix.indptr[rows]
+    counts = matrix.indptr[np.add(rows, 1)] - starts
+    return np.asarray(matrix.indices[np.repeat(starts - np.cumsum(counts) + counts, counts) + np.arange(counts.sum())])

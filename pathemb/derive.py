@@ -39,12 +39,12 @@ def _values(graph: Graph, spec: str) -> tuple[str, pl.Series]:
     kind, values = graph.column(spec)
     if values.null_count() == len(values):
         raise PathembError(f"No {kind} node has a value for {spec}. Check the property's name.")
-    if values.dtype == pl.Object:
-        values = pl.Series(values.name, [None if value is None else str(value) for value in values], pl.String)
     return kind, values
 
 
 def _link(graph: Graph, kind: str, name: str, new_type: str, values: pl.Series) -> Graph:
+    if any(old.signature[:2] == (kind, name) and old.target in graph.derived for old in graph.relations):
+        return graph  # A saved graph has it already.
     while new_type in graph.nodes and new_type not in graph.derived:
         new_type = kind + new_type
     links = values.to_frame("value").with_row_index("row")

@@ -1,15 +1,19 @@
-"""Writing a file so that a failure leaves the earlier one whole."""
+"""Writing a file so that a failure leaves the earlier one whole, and so that its text stays text."""
 
 import os
+import re
 import secrets
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import polars as pl
+
 from pathemb.errors import PathembError
 
 FilePath = str | os.PathLike[str]
+_FORMULA = r"[=+\-@\t\r]"
 
 
 def check_writable(path: FilePath) -> None:
@@ -48,3 +52,15 @@ def _beside(path: Path) -> Iterator[Path | None]:
     finally:
         if temporary and os.path.lexists(temporary):
             temporary.unlink()
+
+
+def spreadsheet_safe(frame: pl.DataFrame) -> pl.DataFrame:
+    """An apostrophe before each text that a spreadsheet would run as a formula. `as_typed` takes it off again."""
+    text = pl.col(pl.String)
+    formula = text.str.contains(rf"^'*{_FORMULA}") & text.cast(pl.Float64, strict=False).is_null()
+    frame = frame.with_columns(pl.when(formula).then(text.str.replace("^", "'")).otherwise(text).name.keep())
+    return frame.rename(lambda name: "'" + name if re.match(_FORMULA, name) else name)
+
+
+def as_typed(frame: pl.DataFrame) -> pl.DataFrame:
+    return frame.with_columns(pl.col(pl.String).str.replace(rf"^'('*{_FORMULA})", "$1"))

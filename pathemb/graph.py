@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from datetime import date, datetime
 from typing import Any
 
 import numpy as np
@@ -13,6 +15,7 @@ from pathemb.arrays import Matrix
 from pathemb.errors import PathembError, examples, unknown
 from pathemb.keys import Keys
 from pathemb.relation import Relation
+from pathemb.sections import as_html, sections
 from pathemb.task import Task
 
 DEFAULT_TYPE = "Node"
@@ -59,6 +62,22 @@ class Graph:
             raise unknown(f"{kind} property", column, columns)
         return kind, columns[column].alias(column)
 
+    def names(self, kinds: Iterable[str]) -> dict[str, pl.Series]:
+        """A distinct text for each node of some types: its key or, if two types share one, ``Type:key``."""
+        texts = {kind: self.nodes[kind].texts() for kind in kinds}
+        if not pl.concat(texts.values()).is_unique().all():
+            texts = {kind: f"{kind}:" + self.distinct_texts(kind) for kind in texts}
+        return texts
+
+    def distinct_texts(self, kind: str) -> pl.Series:
+        texts = self.nodes[kind].texts()
+        if self.nodes[kind].series().dtype == pl.Object and (repeated := Keys(texts).repeated()):
+            raise PathembError(
+                f"Different {kind} keys look the same as text ({examples(repeated)}), so this format would mix them "
+                "up. A .pathemb file keeps them apart."
+            )
+        return texts
+
     def with_nodes(self, nodes: Mapping[str, Keys]) -> Graph:
         """The same edges and task over `nodes`, in which each type begins with the keys that it has now."""
 
@@ -69,6 +88,14 @@ class Graph:
         relations = tuple(replace(r, matrix=widened(r.matrix, len(nodes[r.source]), r.target)) for r in self.relations)
         task = self.task and self.task.mapped(lambda matrix, kind: widened(matrix, matrix.shape[0], kind))
         return replace(self, nodes=nodes, relations=relations, task=task)
+
+    def describe(self) -> dict[str, Any]:
+        """The schema and its sizes, as JSON."""
+        relations = [{"pattern": repr(r), "source": r.source, "target": r.target, "edges": len(r)} for r in self.relations]
+        return {"nodes": {kind: len(keys) for kind, keys in self.nodes.items()}, "relations": relations}
+
+    def _repr_html_(self) -> str:
+        return as_html(sections({"graph": self.describe()}))
 
     def __repr__(self) -> str:
         types = ", ".join(f"{len(keys):,} {kind}" for kind, keys in self.nodes.items())
@@ -89,3 +116,17 @@ def check_keys(kind: str, keys: Keys, remedy: str) -> None:
         raise PathembError(f"{missing:,} of the {len(keys):,} {kind} nodes have no key. {remedy}")
     if repeated := keys.repeated():
         raise PathembError(f"Several {kind} nodes share one key: {examples(repeated)}. {remedy}")
+
+
+def property_column(values: Sequence[Any]) -> pl.Series:
+    """Python values as a column of one type. Values of mixed or foreign types become text."""
+    kinds = set(map(type, values)) - {type(None)}
+    if any(issubclass(kind, np.generic | tuple | set) for kind in kinds):
+        plain = (v.item() if isinstance(v, np.generic) else list(v) if isinstance(v, tuple | set) else v for v in values)
+        return property_column(list(plain))
+    if kinds <= {int, float} or (len(kinds) == 1 and kinds <= {str, bool, list, date, datetime}):
+        with suppress(TypeError, OverflowError, pl.exceptions.PolarsError):
+            column = pl.Series(values, dtype=pl.Float64 if float in kinds else None)
+            if column.dtype not in (pl.Object, pl.List(pl.Object)):
+                return column
+    return pl.Series([None if value is None or value != value else str(value) for value in values], dtype=pl.String)

@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 Names = str | Sequence[str]
 
+READING = ("text", "category", "time", "types", "relations", "weight")
+
 
 def load(
     source: Any,
@@ -27,17 +29,18 @@ def load(
     types: Names | None = None,
     relations: Names | None = None,
     weight: str | None = None,
+    all_properties: bool = False,
     **options: Any,
 ) -> Graph:
     """Read a graph from a path, a list of tables, a URL, a NetworkX graph, data frames or a Neo4j driver.
 
     `text` and `category` name properties, as in ``Paper.title``, whose words or values become nodes. `time` names
-    the property that orders a task's items. `types` and `relations` choose a part of the graph, and `weight` names
-    the edge property that holds weights. Other options go to the adapter.
+    the property that orders a task's items; others are read only with `all_properties`. `types` and `relations`
+    choose a part of the graph, and `weight` names the edge property with weights. Other options go to the adapter.
     """
     text, category = _listed(text) or [], _listed(category) or []
     wanted = [split_property(spec) for spec in (*text, *category, *filter(None, [time]))]
-    selection = Selection(_listed(types), _listed(relations), weight, wanted)
+    selection = Selection(_listed(types), _listed(relations), weight, None if all_properties else wanted)
     graph = _read(source, selection, options)
     for spec in text:
         graph = add_words(graph, spec)
@@ -45,9 +48,18 @@ def load(
         graph = add_category(graph, spec)
     if time:
         graph.column(time)
-    how = {"text": text, "category": category, "time": time, "types": selection.types}
-    how |= {"relations": selection.relations, "weight": weight}
-    return replace(graph, origin={**graph.origin, "load": {name: value for name, value in how.items() if value}})
+    given = zip(READING, (text, category, time, selection.types, selection.relations, weight), strict=True)
+    how = graph.origin.get("load", {}) | {name: value for name, value in given if value}
+    return replace(graph, origin={**graph.origin, "load": how})
+
+
+def load_like(model: Model, source: Any, **options: Any) -> Graph:
+    """Read a source the way that the model's graph was read, unless `options` say otherwise."""
+    origin, accepted = model.graph.origin, () if isinstance(source, Graph) else _parameters(source)
+    if isinstance(source, Graph) and source.origin.get("load") == origin.get("load"):
+        return source
+    remembered = {name: value for name, value in origin.get("options", {}).items() if name in accepted}
+    return load(source, **origin.get("load", {}) | remembered | options)
 
 
 def write(model: Model, destination: Any, **options: Any) -> Written:
@@ -59,8 +71,9 @@ def convert(source: Any, destination: Any, **options: Any) -> Written:
     """Write a graph, or any source with all its properties, to any adapter. Each side gets the options it knows."""
     graph = source
     if not isinstance(source, Graph):
+        how = {name: options.pop(name) for name in READING if name in options}
         reading, options = share_options(options, source, destination)
-        graph = _read(source, Selection(), reading)
+        graph = load(source, all_properties=True, **how, **reading)
     return open_adapter(destination, options).write_graph(graph, destination)
 
 
@@ -71,11 +84,15 @@ def open_adapter(place: Any, options: dict[str, Any]) -> Adapter:
 
 def share_options(options: dict[str, Any], *places: Any) -> list[dict[str, Any]]:
     """For each place, the options that its adapter takes. One that none takes is an error."""
-    known = [inspect.signature(find_adapter(place)).parameters for place in places]
+    known = [_parameters(place) for place in places]
     for name in options:
         if not any(name in parameters for parameters in known):
             raise unknown("option for this source or destination called", name, sorted(set().union(*known)))
     return [{name: value for name, value in options.items() if name in parameters} for parameters in known]
+
+
+def _parameters(place: Any) -> list[str]:
+    return list(inspect.signature(find_adapter(place)).parameters)
 
 
 def _listed(names: Names | None) -> list[str] | None:

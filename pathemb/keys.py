@@ -12,7 +12,7 @@ import polars as pl
 from numpy.typing import ArrayLike
 
 from pathemb.arrays import Array
-from pathemb.errors import PathembError
+from pathemb.errors import PathembError, unknown
 
 _INT64 = range(-(2**63), 2**63)
 _CONTAINERS = {"tuple": tuple, "frozenset": frozenset}
@@ -108,6 +108,12 @@ class Keys:
             return by_text
         exact = self.find(wanted)
         return np.where(exact >= 0, exact, by_text)
+
+    def missing(self, kind: str, key: Hashable) -> PathembError:
+        """The error for a key that is not here. Only a few thousand are compared for a suggestion."""
+        texts = self.texts()
+        alike = texts.filter(texts.str.to_lowercase().str.contains(str(key).lower()[:4], literal=True))
+        return unknown(kind, key, pl.concat([alike.head(2000), texts.head(2000)]).unique(maintain_order=True))
 
     def to_json(self) -> bytes:
         if isinstance(self._values, pl.Series):

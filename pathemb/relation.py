@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from pathemb.arrays import Array, Matrix, compact, from_cells, row_counts
+from pathemb.arrays import Array, Matrix, compact, from_cells, row_numbers
 from pathemb.errors import PathembError
 
 MAX_SIZE = 2**31 - 1
@@ -78,8 +78,7 @@ class Relation:
 
     def edges(self) -> tuple[Array, Array, Array]:
         """The position of each edge's source and target among the keys of their types, and its weight."""
-        rows = np.repeat(np.arange(self.matrix.shape[0], dtype=np.int32), row_counts(self.matrix))
-        return rows, self.matrix.indices, self.matrix.data
+        return row_numbers(self.matrix), self.matrix.indices, self.matrix.data
 
     @cached_property
     def transposed(self) -> Matrix:

@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 
-from pathemb.arrays import Array, Matrix, compact
+import numpy as np
+
+from pathemb.arrays import Array, Matrix, column_counts, compact, from_cells, row_counts, row_numbers
 from pathemb.keys import Keys
 
 
@@ -14,7 +16,8 @@ class Task:
     """Every matrix has a row for each item, and a column for each node of one type.
 
     `labels` is positive for an item's true targets. `negatives` holds its listed false ones, by how much each
-    should be drawn. Where the items are nodes of the graph, `item_type` names their type.
+    should be drawn. Where the items are nodes of the graph, `item_type` names their type. `weights` says how much
+    each item counts.
     """
 
     items: Keys
@@ -23,6 +26,43 @@ class Task:
     labels: Matrix
     negatives: Matrix | None = None
     item_type: str | None = None
+    weights: Array | None = None
+
+    @property
+    def labelled(self) -> Array:
+        """The rows of the items that have targets."""
+        return np.flatnonzero(row_counts(self.labels))
+
+    @property
+    def unlabelled(self) -> Array:
+        return np.flatnonzero(row_counts(self.labels) == 0)
+
+    @property
+    def item_weights(self) -> Array:
+        return np.ones(len(self.items), np.float32) if self.weights is None else self.weights
+
+    def popularity(self) -> Array:
+        """Each target's items, counted by their weights."""
+        return np.bincount(self.labels.indices, self.item_weights[row_numbers(self.labels)], self.labels.shape[1])
+
+    def rarity(self, kind: str) -> Array:
+        """The inverse document frequency of each node of a feature type."""
+        return np.log1p(len(self.items) / (1 + column_counts(self.features[kind]))).astype(np.float32)
+
+    def own_nodes(self, nodes: Mapping[str, Keys]) -> Matrix | None:
+        """Each item's own node, as a feature, where other items can link to it."""
+        if self.item_type is None or self.item_type not in self.features:
+            return None
+        keys = nodes[self.item_type]
+        found = np.arange(len(keys)) if keys is self.items else keys.find(self.items)
+        return from_cells(np.flatnonzero(found >= 0), found[found >= 0], None, (len(self.items), len(keys)))
+
+    def with_own(self, nodes: Mapping[str, Keys], weight: float) -> dict[str, Matrix]:
+        """The features, with each item's own node among them. A later link to it then points at its targets."""
+        features, own = dict(self.features), self.own_nodes(nodes)
+        if own is not None and self.item_type and weight:
+            features[self.item_type] = compact(features[self.item_type] + weight * own)
+        return features
 
     def mapped(self, change: Callable[[Matrix, str], Matrix]) -> Task:
         """The task with `change` applied to each matrix and the type of its columns."""
@@ -35,4 +75,7 @@ class Task:
 
     def take(self, rows: Array) -> Task:
         """The task of some of the items."""
-        return replace(self.mapped(lambda matrix, _: compact(matrix[rows])), items=self.items.take(rows))
+        if len(rows) == len(self.items) and (np.diff(rows) > 0).all():
+            return self
+        weights = None if self.weights is None else self.weights[rows]
+        return replace(self.mapped(lambda matrix, _: compact(matrix[rows])), items=self.items.take(rows), weights=weights)

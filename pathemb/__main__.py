@@ -1,0 +1,3 @@
+from pathemb.cli import main
+
+main()

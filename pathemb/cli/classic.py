@@ -1,0 +1,203 @@
+"""The original program's flags, translated into the one trainer's settings."""
+
+import argparse
+import re
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any, NoReturn
+
+import numpy as np
+
+from pathemb.adapters import Selection
+from pathemb.cli.options import check_not_input
+from pathemb.cli.terminal import live_progress, show
+from pathemb.errors import PathembError, unknown
+from pathemb.evaluation import score_items
+from pathemb.files import check_writable
+from pathemb.graph import Graph
+from pathemb.io import load, open_adapter
+from pathemb.links import read_items, score_candidates, write_lines
+from pathemb.metapath import forwards
+from pathemb.model import Model
+from pathemb.settings import MetaPath, Settings
+from pathemb.training.run import Run
+from pathemb.training.trainer import Start
+from pathemb.training.update import copy_model, copy_vectors
+
+_FILES = "network node2type train train_f test test_f path_conf_file path_file input output pred"
+_NUMBERS: dict[str, float | None] = {
+    **dict.fromkeys("omega lr_net_emb lr_supf_emb lr_net_etype_bias lr_supf_ntype_w lr_supf_nbias".split()),  # noqa: SIM905
+    **{"reg_net_emb": None, "reg_supf_emb": None, "reg_emb": 0, "lr_emb": 0.025, "lr_net_w": 0},
+    **{"size": 32, "negative": 5, "samples": 1, "threads": 1, "train_threads": 0, "map_topk": 10, "train_percent": 1},
+    **{"net_loss": 0, "path_normalization": 1, "row_reweighting": 0, "row_reweighting_power": 0.75, "path_line": 0},
+    **{"supf_loss": 0, "supf_negative_by_sampling": 1, "supf_neg_sampling_pow": 0, "supf_neg_base_deg": 1},
+    **{"supf_dropout": 0, "supf_ignore_feat_weight": 0, "binary": 0, "seed": 0},
+}
+_SHARES = ("omega", "train_percent", "supf_negative_by_sampling")
+_SAME = {
+    "dim": "size",
+    "negatives": "negative",
+    "seed": "seed",
+    "normalize_paths": "path_normalization",
+    "network_rate": "lr_net_emb",
+    "path_bias_rate": "lr_net_etype_bias",
+    "scale_rate": "lr_net_w",
+    "network_l2": "reg_net_emb",
+    "task_rate": "lr_supf_emb",
+    "type_rate": "lr_supf_ntype_w",
+    "target_bias_rate": "lr_supf_nbias",
+    "task_l2": "reg_supf_emb",
+    "dropout": "supf_dropout",
+    "task_noise_power": "supf_neg_sampling_pow",
+    "task_base_degree": "supf_neg_base_deg",
+    "ignore_feature_weights": "supf_ignore_feat_weight",
+}
+_DIRECTIONS = {"normal": "forward", "reverse": "reverse", "bidirection": "both"}
+_CONFIGURATION = "edge_type weight normal|reverse|bidirection single|context sampling_power base_degree"
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise PathembError(f"{message[0].upper()}{message[1:]}. See pathemb classic --help.")
+
+
+def parse_flags(arguments: list[str]) -> argparse.Namespace:
+    parser = _Parser("pathemb classic", description="The flags of Chen and Sun's program; see docs/classic.md.")
+    for name in _FILES.split():
+        parser.add_argument(f"-{name}", type=Path, metavar="FILE", required=name == "network")
+    for name, default in _NUMBERS.items():
+        spellings = [f"-{name}", *["-supf_negative_by_sample"] * (name == "supf_negative_by_sampling")]
+        parser.add_argument(*spellings, type=float, default=default, metavar="N", help=default and f"[{default}]" or None)
+    parser.add_argument("--json", action="store_true")
+    for word in (word for word in arguments if re.fullmatch(r"-[a-zA-Z]\w+", word)):
+        if word not in parser._option_string_actions:
+            raise unknown("flag", word, parser._option_string_actions)
+    flags = parser.parse_args(arguments)
+    for name in _NUMBERS:
+        value, most = getattr(flags, name), {"net_loss": 1, "supf_loss": 2, **dict.fromkeys(_SHARES, 1)}.get(name, 1e12)
+        if name == "omega" and value == -1:  # The original's own way to say that it is not given.
+            flags.omega = None
+        elif value is not None and not 0 <= value <= most:
+            raise PathembError(f"-{name} is {value:g}. Use a number from 0 to {most:g}.")
+    for first, second in (("train", "train_f"), ("test", "test_f")):
+        if bool(getattr(flags, first)) != bool(getattr(flags, second)):
+            raise PathembError(f"-{first} and -{second} go together. Give both or neither.")
+    if flags.path_file and flags.path_conf_file:
+        raise PathembError("-path_file and -path_conf_file exclude each other. Give one.")
+    if (flags.pred and not flags.test) or (flags.test and not flags.train):
+        raise PathembError("-pred needs -test, and -test needs -train. Give those files too.")
+    return flags
+
+
+def settings_of(flags: argparse.Namespace, paths: list[MetaPath]) -> Settings:
+    values = vars(flags)
+    for general in ("lr", "reg"):
+        for name in (f"{general}_net_emb", f"{general}_supf_emb"):
+            values[name] = values[f"{general}_emb"] if values[name] is None else values[name]
+    threads, share = int(flags.threads), flags.omega
+    if share is None:
+        threads += int(flags.train_threads)
+        share = flags.threads / max(threads, 1) if flags.train_threads else 0.5
+    try:
+        return Settings(
+            **{name: values[flag] for name, flag in _SAME.items()},
+            objective="original",
+            paths=paths,
+            validation=False,
+            threads=threads,
+            samples=round(flags.samples * 1e6),
+            network_share=share if flags.train_percent else 1,
+            network_loss=("skipgram", "hinge")[int(flags.net_loss)],
+            task_loss=("hinge", "bpr", "logistic")[int(flags.supf_loss)],
+            listed_negative_share=1 - flags.supf_negative_by_sampling,
+        )
+    except PathembError as error:
+        raise PathembError(re.sub(r"^The setting (\w+)", lambda m: f"-{_SAME.get(m[1], m[1])}", str(error))) from None
+
+
+def paths_of(flags: argparse.Namespace, graph: Graph) -> list[MetaPath]:
+    names = dict.fromkeys(relation.name for relation in graph.relations)
+    chosen: dict[str, dict[str, Any]] = {name: {} for name in names}
+    if file := flags.path_conf_file or flags.path_file:
+        lines = list(enumerate(file.read_text(encoding="utf-8-sig", errors="replace").splitlines(), 1))
+        if flags.path_file and flags.path_line >= len(lines):
+            raise PathembError(f"{file} has {len(lines)} lines, so -path_line, which counts from 0, is too large.")
+        chosen = {}
+        for number, line in [lines[int(flags.path_line)]] if flags.path_file else lines:
+            try:
+                chosen |= _edge_types(line.split(), names, configured=not flags.path_file)
+            except PathembError as error:
+                raise PathembError(f"{file}, line {number}: {error}") from None
+        if not chosen:
+            raise PathembError(f"{file} chooses no edge type. Name at least one.")
+    # One edge type may hold edges in both directions between its node types. They share its weight.
+    totals = {name: sum(r.matrix.sum(dtype=float) for r in graph.relations if r.name == name) for name in chosen}
+    paths = []
+    for relation in (relation for relation in graph.relations if relation.name in chosen):
+        values = {"weight": 1.0, **chosen[relation.name], "row_power": flags.row_reweighting_power * bool(flags.row_reweighting)}
+        share = relation.matrix.sum(dtype=float) / totals[relation.name]
+        values["weight"] = values["weight"] * share if flags.path_normalization else 1.0
+        paths.append(MetaPath(pattern=str(forwards(relation)), **values))
+    return paths
+
+
+def _edge_types(words: list[str], names: dict[str, None], *, configured: bool) -> dict[str, dict[str, Any]]:
+    if not words or (words[0].startswith("#") and words[0] not in names):
+        return {}
+    if configured and words[0] not in names and words[0].lower() in ("edge_type", "type", "path"):
+        return {}  # A header.
+    for name in words[:1] if configured else words:
+        if name not in names:
+            raise unknown("edge type", name, names)
+    if not configured:
+        return {name: {} for name in words}
+    if len(words) != 6 or words[2].lower() not in _DIRECTIONS or words[3].lower() not in ("single", "context"):
+        raise PathembError(f"a line is: {_CONFIGURATION}")
+    weight, power, base = (words[column].replace(",", ".") for column in (1, 4, 5))
+    how = {"direction": _DIRECTIONS[words[2].lower()], "context": words[3].lower() == "context"}
+    path = MetaPath(pattern=words[0], weight=weight, noise_power=power, base_degree=base, **how)
+    return {words[0]: path.model_dump(exclude={"pattern"})}
+
+
+def _start(path: Path) -> Start:
+    if path.suffix == ".pathemb":
+        return partial(copy_model, Model.load(path))
+    return partial(copy_vectors, *_text_adapter().read_vectors(path))
+
+
+def _text_adapter(**options: Any) -> Any:
+    """The original's files are text whatever their names end in."""
+    return open_adapter("", options)
+
+
+def run(arguments: list[str]) -> None:
+    flags = parse_flags(arguments)
+    settings_of(flags, [])
+    reader = _text_adapter(node_types=flags.node2type, train_features=flags.train_f, train_targets=flags.train)
+    writer = _text_adapter(binary=bool(flags.binary))
+    graph = load(reader.read(flags.network, Selection()))
+    for output in filter(None, (flags.output, flags.pred)):
+        check_writable(output)
+        check_not_input(output, [getattr(flags, name) for name in _FILES.split()[:-3]])
+    if flags.output:
+        writer.check_vectors(graph, int(flags.size), flags.output)
+    listed = read_items(graph, graph.task, flags.test_f, flags.test) if graph.task and flags.test else None
+    if graph.task and 0 < flags.train_percent < 1:
+        keep = np.random.default_rng(int(flags.seed)).random(len(graph.task.items)) < flags.train_percent
+        graph = replace(graph, task=graph.task.take(np.flatnonzero(keep)))
+    with live_progress() as progress:
+        job = Run(graph, settings_of(flags, paths_of(flags, graph)), progress)
+        model = job.complete(start=flags.input and _start(flags.input))
+
+    facts = model.describe() | {"messages": []}
+    if flags.output:
+        facts["messages"] += writer.write_vectors(model, flags.output).lines
+        if flags.output.is_file() and not flags.output.is_symlink():
+            model.save(whole := flags.output.with_name(flags.output.name + ".pathemb"))
+            facts["messages"].append(f"Saved the whole model as {whole}, for -input and pathemb rank.")
+    if listed and flags.pred:
+        write_lines(score_candidates(model.ranker, listed, vectors_only=True), flags.pred)
+    if listed and listed.task.labels.nnz:
+        facts |= score_items(model, listed, np.zeros(len(listed.task.items), bool), int(flags.map_topk), vectors_only=True)
+    show(facts, flags.json)

@@ -1,0 +1,90 @@
+"""The arguments and options that several commands share."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Context, Option
+
+from pathemb.errors import PathembError
+
+Sources = Annotated[
+    list[str],
+    Argument(
+        metavar="SOURCE...",
+        help="A Neo4j URL, a folder or edge file, a file that NetworkX reads, or tables as in cites.csv:a=Paper,b=Paper",
+    ),
+]
+ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A file from `pathemb train`.")]
+Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
+VectorsOnly = Annotated[bool, Option("--vectors-only", help="Score as Cypher does, without the path evidence.")]
+Count = Annotated[int, Option("-k", min=1, metavar="N", help="How many results.")]
+
+Text = Annotated[list[str] | None, Option(metavar="Type.property", help="Turn a text's words into nodes.")]
+Category = Annotated[list[str] | None, Option(metavar="Type.property", help="Turn a property's values into nodes.")]
+Time = Annotated[str | None, Option(metavar="Type.property", help="Orders the items, for validation and recency.")]
+Types = Annotated[list[str] | None, Option("--type", metavar="NAME", help="Use only these node types.")]
+Relations = Annotated[list[str] | None, Option("--relation", metavar="NAME", help="Use only these relations.")]
+Weight = Annotated[str | None, Option(metavar="NAME", help="The edge property with weights.  [default: weight]")]
+
+Database = Annotated[str | None, Option(metavar="NAME", help="The Neo4j database.")]
+KeyProperties = Annotated[list[str] | None, Option("--key", metavar="Label.property", help="A Neo4j label's key.")]
+Queries = Annotated[
+    list[str] | None, Option("--query", metavar="NAME=CYPHER", help="A relation from a query: source, target, weight.")
+]
+Property = Annotated[str | None, Option(metavar="NAME", help="Where vectors go on a node.  [default: embedding]")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace properties and indexes that pathemb did not write.")]
+DryRun = Annotated[bool, Option("--dry-run", help="Say what would be written to Neo4j, and change nothing.")]
+Predictions = Annotated[
+    int | None, Option(min=1, metavar="K", help="Link each item without targets to its K likeliest, in Neo4j.")
+]
+Extra = Annotated[list[str] | None, Option("--option", metavar="NAME=VALUE", help="Any other option of an adapter.")]
+
+Predict = Annotated[str | None, Option(metavar="Paper-Author", help="The task: given a Paper, rank Authors.")]
+Dim = Annotated[int | None, Option(metavar="N", help="Dimensions.  [default: 256 with a task, else 128]")]
+
+READING = ("text", "category", "time", "types", "relations", "weight")
+ADAPTER = ("database", "keys", "queries", "property", "overwrite", "dry_run", "predictions", "remove")
+
+
+def given(context: Context, names: tuple[str, ...]) -> dict[str, Any]:
+    """The options among `names` that the user gave."""
+    values = ((name, context.params.get(name)) for name in names)
+    return {name: value for name, value in values if value is not False and value not in (None, [], ())}
+
+
+def adapter_options(context: Context) -> dict[str, Any]:
+    return given(context, ADAPTER) | {name: _value(text) for name, text in assignments(context.params.get("extra"))}
+
+
+def assignments(texts: list[str] | None) -> list[tuple[str, str]]:
+    for text in texts or ():
+        if "=" not in text:
+            raise PathembError(f"{text!r} has no value. Write it as NAME=VALUE.")
+    return [(name.strip(), value) for name, _, value in (text.partition("=") for text in texts or ())]
+
+
+def settings_from(texts: list[str] | None) -> dict[str, Any]:
+    return {name.lower().replace("-", "_"): _value(text) for name, text in assignments(texts)}
+
+
+def one_source(sources: list[str]) -> str | list[str]:
+    return sources[0] if len(sources) == 1 else list(sources)
+
+
+def check_not_input(output: str | Path | None, inputs: list[str] | list[Path | None]) -> None:
+    """A slip of the hand must not cost the user a source."""
+    if output is None or "://" in str(output) or not Path(output).is_file():
+        return
+    for name in (str(each) for each in inputs if each is not None):
+        paths = [Path(name), Path(name.rpartition(":")[0] or name)]
+        paths += [Path(name, Path(output).name)] * Path(output).name.startswith(("network.", "node", "train_", "test_"))
+        if any(path.is_file() and path.samefile(output) for path in paths):
+            raise PathembError(f"{output} is an input, and writing would replace it. Name another file.")
+
+
+def _value(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except ValueError:
+        return text

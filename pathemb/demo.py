@@ -1,0 +1,70 @@
+"""A generated bibliography with readable names and planted structure: authors work in labs, and labs on topics."""
+
+from itertools import product
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from pathemb.adapters import Adapter, Selection
+from pathemb.errors import PathembError
+from pathemb.graph import Graph
+from pathemb.keys import Keys
+from pathemb.relation import Relation
+
+_GIVEN = "Ada Bilal Chen Dara Emil Fatima Goran Hana Ines Jun Kofi Lena Mateo Noor Omar Priya Rosa Sven Tariq Uma Vera Wen Yara Zoran"
+_FAMILY = "Abara Berg Costa Dahl Eze Farouk Gill Haas Ito Jha Kim Lund Mora Novak Okafor Park Quist Rao Silva Tan Uribe Vogel Wu Young Zeman"
+_TOPICS = {
+    "Graphics": "volume rendering shading mesh texture lighting voxel surface ray splatting gpu isosurface colour animation",
+    "Networks": "graph layout community centrality motif edge bundling embedding walk clustering matching flow cut spectral",
+    "Language": "parsing translation grammar syntax corpus tagging dialogue speech lexicon morphology discourse summary tree sense",
+    "Databases": "query index join transaction storage logging replication schema optimiser cache column stream view locking",
+    "Robotics": "grasping motion planning control sensor mapping gait drone tactile navigation swarm actuator pose balance",
+    "Biology": "protein genome folding sequence cell enzyme mutation alignment phylogeny expression tissue receptor assay virus",
+}
+_OPENINGS = "Fast Robust Adaptive Scalable Learning Interactive Exact Sparse Parallel Revisiting"
+_LAB_SIZE, _PAPERS_PER_LAB = 6, 24
+
+
+def bibliography(papers: int = 2000, seed: int = 0) -> Graph:
+    """Papers have a `title`, `venue` and `year`. The last few have no authors yet."""
+    random, labs = np.random.default_rng(seed), max(papers // _PAPERS_PER_LAB, 2)
+    people = [" ".join(name) for name in random.permutation(list(product(_GIVEN.split(), _FAMILY.split())))]
+    names = [people[n % len(people)] + f" {n // len(people) + 1}" * (n >= len(people)) for n in range(labs * _LAB_SIZE)]
+    venues, vocabulary = list(_TOPICS), [text.split() for text in _TOPICS.values()]
+    taste = random.dirichlet(np.full(len(vocabulary[0]), 0.4), len(names))
+    activity = random.dirichlet(np.full(_LAB_SIZE, 2.0), labs)
+    by_lab, by_topic = [list[int]() for _ in range(labs)], [list[int]() for _ in venues]
+    titles, places, wrote, cites = [], [], list[tuple[int, int]](), list[tuple[int, int]]()
+    for paper, lab in enumerate(random.integers(labs, size=papers)):
+        topic = lab % len(venues)
+        team = lab * _LAB_SIZE + random.choice(_LAB_SIZE, random.integers(1, 4), replace=False, p=activity[lab])
+        chances = taste[team].mean(axis=0) + 0.005
+        a, b, c, d = random.choice(vocabulary[topic], 4, replace=False, p=chances / chances.sum())
+        titles.append(f"{random.choice(_OPENINGS.split())} {a} {b} for {c} {d}")
+        places.append(venues[topic if random.random() < 0.85 else random.integers(len(venues))])
+        sources = [by_lab[lab] if random.random() < 0.3 else by_topic[topic] for _ in range(random.integers(2, 8))]
+        cites += [(paper, cited) for cited in sorted({earlier[random.integers(len(earlier))] for earlier in sources if earlier})]
+        wrote += [(author, paper) for author in team if paper < papers - max(papers // 200, 1)]
+        by_lab[lab].append(paper)
+        by_topic[topic].append(paper)
+    years = 2005 + 20 * np.arange(papers) // papers
+    return Graph(
+        {"Paper": Keys([f"P{paper + 1}" for paper in range(papers)]), "Author": Keys(names)},
+        (
+            Relation.from_edges("Author", "WROTE", "Paper", *np.transpose(wrote), shape=(len(names), papers)),
+            Relation.from_edges("Paper", "CITES", "Paper", *np.transpose(cites), shape=(papers, papers)),
+        ),
+        {"Paper": {"title": pl.Series(titles), "venue": pl.Series(places), "year": pl.Series(years)}},
+        origin={"keys": {"Paper": "id", "Author": "name"}},
+    )
+
+
+class DemoAdapter(Adapter):
+    """``demo://`` is the generated bibliography, and ``demo://5000`` one with that many papers."""
+
+    def read(self, source: Any, selection: Selection) -> Graph:
+        size = source.partition("://")[2] or "2000"
+        if not size.isdecimal() or not 50 <= int(size) <= 1_000_000:
+            raise PathembError(f"{source} is not a size. Ask for 50 to 1000000 papers, as in demo://5000.")
+        return bibliography(int(size))

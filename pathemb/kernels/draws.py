@@ -1,0 +1,93 @@
+"""Random numbers and alias tables.
+
+The nth number of a stream is a hash of its seed and n, so streams need no state and threads share none. A row of an
+alias table is (threshold, value, alias): pick a row uniformly, then the value if a coin falls below the threshold.
+"""
+
+import numpy as np
+
+from pathemb.arrays import Array
+from pathemb.kernels.compiler import helper, kernel
+from pathemb.kernels.lanes import prefetch
+
+_CERTAIN = 2**31 - 1
+_AHEAD = 24
+
+
+@helper
+def uniform(seed: int, n: int) -> float:
+    """In [0, 1), by Steele, Lea and Flood's SplitMix64."""
+    z = np.uint64(seed) + np.uint64(n) * np.uint64(0x9E3779B97F4A7C15)
+    z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return float(np.int64((z ^ (z >> np.uint64(31))) >> np.uint64(11))) * 2.0**-53
+
+
+@helper
+def pick(table: Array, start: int, count: int, chance: float) -> int:
+    """A draw from `count` rows of an alias table. The fraction left by choosing the row is the coin."""
+    place = chance * count
+    row = np.uint64(start + int(place))
+    use_alias = (place - int(place)) * _CERTAIN >= table[row, 0]
+    return int(table[row, np.uint64(1 + use_alias)])
+
+
+@kernel
+def fill_alias(indptr: Array, values: Array, weights: Array, table: Array) -> None:
+    """One alias table for each row of a CSR matrix, by a sweep that needs no memory of its own."""
+    for row in range(len(indptr) - 1):
+        start, end = np.int64(indptr[row]), np.int64(indptr[row + 1])
+        mean = 0.0
+        for i in range(start, end):
+            mean += weights[i] / (end - start)
+            table[i, 0], table[i, 1], table[i, 2] = _CERTAIN, values[i], values[i]
+        # Heavy entries, in turn, top up the light ones. One that has given too much is topped up by the next.
+        light, heavy, spent, left = start, start, -1, 0.0
+        while heavy < end:
+            if weights[heavy] > mean:
+                left += weights[heavy]
+                if spent >= 0:
+                    table[spent, 2] = values[heavy]
+                while left >= mean and light < end:
+                    if weights[light] <= mean:
+                        table[light, 0], table[light, 2] = int(weights[light] / mean * _CERTAIN), values[heavy]
+                        left -= mean - weights[light]
+                    light += 1
+                table[heavy, 0] = int(min(max(left / mean, 0.0), 1.0) * _CERTAIN)
+                spent, left = heavy, left - mean
+            heavy += 1
+        # Rounding can leave a light entry without a donor, and one of weight zero must never be drawn.
+        for i in range(light, end):
+            if spent >= 0 and weights[i] <= mean:
+                table[i, 0], table[i, 2] = int(weights[i] / mean * _CERTAIN), values[spent]
+
+
+@kernel
+def draw(table: Array, seed: int, out: Array) -> None:
+    for n in range(len(out)):
+        out[n] = pick(table, 0, len(table), uniform(seed, n))
+
+
+@kernel
+def step(indptr: Array, table: Array, seed: int, nodes: Array, out: Array) -> None:
+    """Moves each node to a neighbour. A table of one column lists neighbours that are equally likely."""
+    for n in range(len(nodes)):
+        if n + _AHEAD < len(nodes):
+            prefetch(indptr, nodes[n + _AHEAD])
+        node = np.uint64(nodes[n])
+        start, count = indptr[node], indptr[node + np.uint64(1)] - indptr[node]
+        if table.shape[1] == 1:
+            out[n] = start + int(uniform(seed, n) * count)
+        else:
+            out[n] = pick(table, start, count, uniform(seed, n))
+    if table.shape[1] == 1:  # A loop of its own lets many of these cache misses overlap.
+        for n in range(len(nodes)):
+            out[n] = table[np.uint64(out[n]), 0]
+
+
+@kernel
+def fill_uniform(table: Array, first: int, last: int, dim: int, reach: float, seed: int) -> None:
+    """Rows `first` to `last` become uniform in ±reach, with zeros after `dim` columns."""
+    for row in range(first, last):
+        for c in range(table.shape[1]):
+            table[row, np.uint64(c)] = (2 * uniform(seed, row * dim + c) - 1) * reach * (c < dim)

@@ -1,0 +1,54 @@
+"""Path counts, one hop at a time, without a copy of the edges.
+
+With a `power` above zero, an edge weighs (its weight / its row's total) ** power.
+"""
+
+import numpy as np
+
+from pathemb.arrays import Array
+from pathemb.kernels.compiler import helper, kernel
+
+
+@helper
+def _row_total(data: Array, start: int, end: int) -> float:
+    total = 0.0
+    for edge in range(start, end):
+        total += data[np.uint64(edge)]
+    return total
+
+
+@helper
+def _weight(value: float, row_total: float, power: float) -> float:
+    if power == 0:
+        return value
+    return value / row_total if power == 1 else (value / row_total) ** power  # type: ignore[no-any-return]
+
+
+@kernel
+def look_ahead(indptr: Array, indices: Array, data: Array, power: float, ahead: Array, out: Array, edges: Array) -> bool:
+    """Given the weight of the paths that go on from each column, the weight of those from each row.
+
+    Returns whether the edges of every row are equally likely. Each edge's share goes to `edges`, unless that is empty.
+    """
+    even = True
+    for row in range(len(out)):
+        start, end = indptr[row], indptr[row + 1]
+        row_total, mass, least = _row_total(data, start, end), 0.0, np.inf
+        for edge in range(start, end):
+            weight = _weight(data[np.uint64(edge)], row_total, power) * ahead[np.uint64(indices[np.uint64(edge)])]
+            mass, least = mass + weight, min(least, weight)
+            if len(edges):
+                edges[edge] = weight
+        out[row] = mass
+        even &= end == start or mass <= least * (end - start) * (1 + 1e-9)
+    return even
+
+
+@kernel
+def carry(indptr: Array, indices: Array, data: Array, power: float, arrived: Array, out: Array) -> None:
+    """Given the weight of the paths that reach each row, adds that of the paths that reach each column."""
+    for row in range(len(arrived)):
+        start, end = indptr[row], indptr[row + 1]
+        row_total = _row_total(data, start, end)
+        for edge in range(start, end):
+            out[np.uint64(indices[np.uint64(edge)])] += arrived[row] * _weight(data[np.uint64(edge)], row_total, power)

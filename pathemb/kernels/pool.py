@@ -1,0 +1,16 @@
+"""Weighted sums of rows of the table."""
+
+from pathemb.arrays import Array
+from pathemb.kernels.compiler import kernel
+from pathemb.kernels.rows import combine, fetch
+
+
+@kernel
+def add_rows(indptr: Array, indices: Array, weights: Array, factors: Array, table: Array, out: Array) -> None:
+    """out += matrix @ (factors * table), for as many rows of a CSR matrix as `out` has."""
+    width, last = table.shape[1], indptr[len(out)] - 1
+    for row in range(len(out)):
+        for entry in range(indptr[row], indptr[row + 1]):
+            fetch(table, indices[min(entry + 6, last)] * width, width)
+            column = indices[entry]
+            combine(out, row * width, 1.0, table, column * width, weights[entry] * factors[column], width)

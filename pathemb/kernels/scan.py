@@ -1,0 +1,61 @@
+"""Scoring rows of the table against queries: ``scale * (query . row) + bias``."""
+
+from pathemb.arrays import Array
+from pathemb.kernels import tiles
+from pathemb.kernels.compiler import helper, kernel
+from pathemb.kernels.lanes import LANES, exceeds, load, store, total
+from pathemb.kernels.rows import dot, fetch
+
+_STRIP = 256  # Rows that stay in the cache while every block of queries passes over them.
+
+
+@helper
+def _replace_least(scores: Array, rows: Array, score: float, row: int) -> float:
+    """Sifts a new entry down from the root of a min-heap, and returns the new least score."""
+    at = 0
+    while 2 * at + 1 < len(scores):
+        left = 2 * at + 1
+        child = left + (scores[min(left + 1, len(scores) - 1)] < scores[left])
+        if scores[child] >= score:
+            break
+        scores[at], rows[at] = scores[child], rows[child]
+        at = child
+    scores[at], rows[at] = score, row
+    return scores[0]  # type: ignore[no-any-return]
+
+
+@kernel
+def keep_best(
+    table: Array, scale: Array, bias: Array, first: int, last: int, queries: Array, blocks: Array, floors: Array, scores: Array, rows: Array
+) -> None:
+    """Keeps each query's best among rows `first` to `last` in a heap. `floors` starts at -inf, with LANES to spare."""
+    width, spare = table.shape[1], len(floors) - LANES
+    if len(queries) == 1:
+        for row in range(first, last):
+            fetch(table, min(row + 4, last - 1) * width, width)
+            score = scale[row] * dot(queries, 0, table, row * width, width) + bias[row]
+            if score > floors[0]:
+                floors[0] = _replace_least(scores[0], rows[0], score, row)
+        return
+    for query in range(len(queries)):
+        tiles.put_row(blocks, query // LANES * LANES * width, query % LANES, queries, query * width, width)
+    for strip in range(first, last, _STRIP):
+        for block in range(0, len(queries), LANES):
+            for row in range(strip, min(strip + _STRIP, last)):
+                found = scale[row] * tiles.dots(blocks, block * width, table, row * width, width) + bias[row]
+                if total(exceeds(found, load(floors, block))) > 0:
+                    store(floors, spare, found)
+                    for query in range(block, min(block + LANES, len(queries))):
+                        score = floors[spare + query - block]
+                        if score > floors[query]:
+                            floors[query] = _replace_least(scores[query], rows[query], score, row)
+
+
+@kernel
+def dot_pairs(table: Array, queries: Array, indptr: Array, rows: Array, out: Array) -> None:
+    """The dot product of each query with each of its `rows`, as in CSR."""
+    width = table.shape[1]
+    for query in range(len(queries)):
+        for pair in range(indptr[query], indptr[query + 1]):
+            fetch(table, rows[min(pair + 4, len(rows) - 1)] * width, width)
+            out[pair] = dot(queries, query * width, table, rows[pair] * width, width)

@@ -1,0 +1,132 @@
+"""Meta-paths: their two notations, and the ones that a schema offers."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+
+from pathemb.arrays import Matrix
+from pathemb.errors import PathembError, unknown
+from pathemb.graph import Graph
+from pathemb.relation import Relation, quoted
+
+_NAME = r"`(?:[^`]|``)+`|\w+"
+_NODE = re.compile(rf"\s*(?:\(\s*(?:\w*\s*:\s*)?(?P<boxed>{_NAME})\s*\)|(?P<bare>{_NAME}))\s*")
+_LINK = re.compile(rf"(?P<left><)?-(?:\s*\[\s*(?:\w*\s*:\s*)?(?P<name>{_NAME})?\s*\]\s*-|-)?(?P<right>>)?")
+
+
+@dataclass(frozen=True)
+class Hop:
+    """A relation walked forwards or backwards or, within one type, either way."""
+
+    relation: Relation
+    backwards: bool = False
+    either_way: bool = False
+
+    @property
+    def start(self) -> str:
+        return self.relation.target if self.backwards else self.relation.source
+
+    @property
+    def end(self) -> str:
+        return self.relation.source if self.backwards else self.relation.target
+
+    @property
+    def matrix(self) -> Matrix:
+        if self.either_way:
+            return self.relation.both_ways
+        return self.relation.transposed if self.backwards else self.relation.matrix
+
+    def reversed(self) -> Hop:
+        return self if self.either_way else Hop(self.relation, not self.backwards)
+
+    def __str__(self) -> str:
+        return pattern((self,))
+
+
+Hops = tuple[Hop, ...]
+
+
+def pattern(hops: Hops) -> str:
+    """The path as in Cypher."""
+    text = f"({quoted(hops[0].start)})"
+    for hop in hops:
+        pointed = hop.relation.directed and not hop.either_way
+        left, right = "<" * (pointed and hop.backwards), ">" * (pointed and not hop.backwards)
+        text += f"{left}-[{quoted(hop.relation.name)}]-{right}({quoted(hop.end)})"
+    return text
+
+
+def reverse(hops: Hops) -> Hops:
+    return tuple(hop.reversed() for hop in reversed(hops))
+
+
+def hops_from(graph: Graph, kind: str) -> Iterator[Hop]:
+    """One hop for each relation that touches `kind`."""
+    for relation in graph.relations:
+        if relation.source == kind:
+            yield Hop(relation, either_way=relation.target == kind)
+        elif relation.target == kind:
+            yield Hop(relation, backwards=True)
+
+
+def forwards(relation: Relation) -> Hop:
+    return Hop(relation, either_way=relation.source == relation.target and not relation.directed)
+
+
+def parse(graph: Graph, text: str) -> Hops:
+    """Reads ``(Author)-[WROTE]->(Paper)<-[CITES]-(Paper)``, or ``Author-Paper-Venue`` where that is unambiguous."""
+    types, links, at = [], [], 0
+    while node := _NODE.match(text, at):
+        types.append(_unquoted(node["boxed"] or node["bare"]))
+        at = node.end()
+        if not (link := _LINK.match(text, at)) or (link["left"] and link["right"]):
+            break
+        links.append(link)
+        at = link.end()
+    if at < len(text) or len(types) != len(links) + 1 or not links:
+        raise PathembError(
+            f"Cannot read the path {text!r} at character {at + 1}. Write it as Author-Paper-Venue or "
+            "(Author)-[WROTE]->(Paper), with backticks round a name that has spaces or punctuation."
+        )
+    hops = []
+    for number, ((start, end), link) in enumerate(zip(pairwise(types), links, strict=True), 1):
+        try:
+            hops.append(_resolve(graph, graph.node_type(start), link, graph.node_type(end)))
+        except PathembError as error:
+            raise PathembError(f"Hop {number} of {text!r}, from {start} to {end}: {error}") from None
+    return tuple(hops)
+
+
+def _resolve(graph: Graph, start: str, link: re.Match[str], end: str) -> Hop:
+    leaving = list(hops_from(graph, start))
+    choices = [hop for hop in leaving if hop.end == end]
+    if not choices:
+        raise PathembError(f"No relation joins these types. Choices: {_listed(leaving) or 'none'}.")
+    if link["name"]:
+        name = _unquoted(link["name"])
+        named = [hop for hop in choices if hop.relation.name == name]
+        named = named or [hop for hop in choices if hop.relation.name.lower() == name.lower()]
+        if not named:
+            raise unknown("relation between them called", name, (hop.relation.name for hop in choices))
+        choices = named
+    if link["left"] or link["right"]:
+        backwards = bool(link["left"])
+        turned = [Hop(h.relation, backwards) if h.either_way and h.relation.directed else h for h in choices]
+        pointing = [hop for hop in turned if hop.backwards == backwards or not hop.relation.directed]
+        if not pointing:
+            raise PathembError(f"The arrow points the wrong way. Choices: {_listed(choices)}.")
+        choices = pointing
+    if len(choices) > 1:
+        raise PathembError(f"Several relations join these types. Write one of: {_listed(choices)}.")
+    return choices[0]
+
+
+def _listed(hops: list[Hop]) -> str:
+    return ", ".join(map(str, hops[:12])) + ", ..." * (len(hops) > 12)
+
+
+def _unquoted(name: str) -> str:
+    return name[1:-1].replace("``", "`") if name.startswith("`") else name

@@ -1,0 +1,105 @@
+"""Building the ranking task from a graph, and finding a trained model's items in a later one."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+
+from pathemb.arrays import Matrix, compact, from_cells, row_numbers
+from pathemb.chronology import given_times
+from pathemb.errors import PathembError
+from pathemb.graph import Graph
+from pathemb.metapath import Hop, forwards, hops_from, parse
+from pathemb.task import Task
+
+
+def one_hop(graph: Graph, text: str) -> Hop:
+    hop, *more = parse(graph, text)
+    if more:
+        raise PathembError(f"{text!r} has several hops. Name one relation, such as Paper-Author.")
+    return hop
+
+
+def target_hop(graph: Graph, predict: str) -> Hop:
+    hop = one_hop(graph, predict)
+    return forwards(hop.relation) if hop.either_way else hop
+
+
+def feature_hops(graph: Graph, target: Hop, chosen: Sequence[str] | None) -> list[Hop]:
+    """The links that a new item would have: none to the targets' type, and none from later items."""
+    if chosen is not None:
+        hops = [one_hop(graph, text) for text in chosen]
+        for hop in hops:
+            if hop.start != target.start or hop.relation is target.relation:
+                raise PathembError(f"{hop} cannot be a feature. Choose another relation that starts at {target.start}.")
+    else:
+        hops = [
+            hop
+            for hop in hops_from(graph, target.start)
+            if hop.relation is not target.relation and (hop.end != target.end or target.start == target.end)
+        ]
+    hops = [_towards_the_past(graph, hop) if hop.either_way else hop for hop in hops]
+    # CITES and CITED_BY may both be stored. One is the other's mirror, and would show an item its own future.
+    distinct: list[Hop] = []
+    for hop in sorted(hops, key=lambda hop: hop.backwards):
+        if not any(_mirrors(hop, other) for other in (target, *distinct)):
+            distinct.append(hop)
+    return distinct
+
+
+def _mirrors(hop: Hop, other: Hop) -> bool:
+    if not hop.start == hop.end == other.end or hop.matrix.nnz != other.matrix.nnz:
+        return False
+    return any(not (hop.matrix != matrix).nnz for matrix in (other.matrix, other.reversed().matrix))
+
+
+def _towards_the_past(graph: Graph, hop: Hop) -> Hop:
+    times = given_times(graph, hop.start)
+    if times is None or not hop.relation.directed:
+        return forwards(hop.relation)
+    sources, targets, _ = hop.relation.edges()
+    return Hop(hop.relation, backwards=bool(np.nansum(np.sign(times[targets] - times[sources])) > 0))
+
+
+def build_task(graph: Graph, target: Hop, features: Sequence[Hop]) -> Task:
+    if not features:
+        raise PathembError(
+            f"A new {target.start} would have no links to rank its {target.end} nodes by. "
+            f"Give it some, for example the words of a property: --text {target.start}.title"
+        )
+    return Task(graph.nodes[target.start], _by_type(features), target.end, target.matrix, item_type=target.start)
+
+
+def _by_type(hops: Sequence[Hop]) -> dict[str, Matrix]:
+    matrices: dict[str, Matrix] = {}
+    for hop in hops:
+        matrices[hop.end] = compact(matrices[hop.end] + hop.matrix) if hop.end in matrices else hop.matrix
+    return matrices
+
+
+def task_in(graph: Graph, predict: str | None, features: Sequence[str] | None, known: Graph, like: Task) -> Task:
+    """The items of `graph`, with the features and targets that they have among the nodes of `known`."""
+    if predict is None and graph.task:
+        task = graph.task
+    elif predict is not None and like.item_type in graph.nodes:
+        items, found = graph.nodes[like.item_type], {}
+        for text in (predict, *(features or ())):
+            with suppress(PathembError):  # A batch of new items need not have every relation.
+                found[text] = one_hop(graph, text)
+        labels = found.pop(predict).matrix if predict in found else Matrix((len(items), 0), dtype=np.float32)
+        task = Task(items, _by_type(list(found.values())), like.target_type, labels, item_type=like.item_type)
+    else:
+        raise PathembError(f"The source has no {like.item_type or 'task'} items. Read it as the training graph was read.")
+    task = replace(task, features={kind: task.features[kind] for kind in like.features if kind in task.features})
+    return task.mapped(lambda matrix, kind: renumbered(matrix, graph, known, kind))
+
+
+def renumbered(matrix: Matrix, graph: Graph, other: Graph, kind: str) -> Matrix:
+    """The columns as `other` numbers the nodes of `kind`, without those that it lacks."""
+    shape = matrix.shape[0], len(other.nodes[kind])
+    if not matrix.nnz:
+        return from_cells([], [], None, shape)
+    columns = other.nodes[kind].find(graph.nodes[kind])[matrix.indices]
+    known = columns >= 0
+    return from_cells(row_numbers(matrix)[known], columns[known], matrix.data[known], shape)

@@ -1,0 +1,1 @@
+"""Ranking targets for items, and measuring how well."""

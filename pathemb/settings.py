@@ -1,0 +1,121 @@
+"""Everything that decides what training produces."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import tomli_w
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+
+from pathemb.errors import PathembError, unknown
+
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
+
+Amount = Annotated[float, Field(ge=0)]
+Share = Annotated[float, Field(ge=0, le=1)]
+_ONE_OR_MORE = BeforeValidator(lambda value: [value] if isinstance(value, str | MetaPath) else value)
+
+
+class _Record(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+
+    def __init__(self, **values: Any) -> None:
+        try:
+            super().__init__(**values)
+        except ValidationError as error:
+            problem = error.errors()[0]
+            name = ".".join(map(str, problem["loc"]))
+            if problem["type"] == "extra_forbidden":
+                raise unknown("setting", name, type(self).model_fields) from None
+            given = "is missing" if problem["type"] == "missing" else f"is {problem['input']!r}"
+            raise PathembError(f"The setting {name} {given}. {problem['msg']}.") from None
+
+
+class MetaPath(_Record):
+    """A path and how it is trained. A plain string stands for a path with these defaults."""
+
+    pattern: str
+    weight: Amount = 1.0
+    direction: Literal["both", "forward", "reverse"] = "both"
+    context: bool = False
+    noise_power: Share = 0.75
+    base_degree: Amount = 1.0
+    row_power: Amount = 0.0
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_text(cls, value: Any) -> Any:
+        return {"pattern": value} if isinstance(value, str) else value
+
+
+class Settings(_Record):
+    """None leaves the choice to pathemb, and a model records what was chosen. docs/settings.md explains each."""
+
+    predict: str | None = None
+    features: Annotated[tuple[str, ...] | None, _ONE_OR_MORE] = None
+    paths: Annotated[tuple[MetaPath, ...] | None, _ONE_OR_MORE] = None
+    objective: Literal["default", "original"] = "default"
+    dim: Annotated[int, Field(ge=1, le=4096)] | None = None
+    seed: Annotated[int, Field(ge=0)] = 0
+    threads: Annotated[int, Field(ge=1, le=1024)] | None = None
+    samples: Annotated[int, Field(ge=0, lt=2**62)] | None = None
+
+    negatives: Annotated[int, Field(ge=0, le=1000)] = 5
+    network_loss: Literal["skipgram", "hinge"] = "skipgram"
+    normalize_paths: bool = True
+    network_rate: Amount | None = None
+    path_bias_rate: Amount | None = None
+    scale_rate: Amount = 0.0
+    network_l2: Amount | None = None
+    smoothing: Annotated[int, Field(ge=0, le=100)] | None = None
+
+    task_loss: Literal["softmax", "hinge", "bpr", "logistic"] | None = None
+    task_rate: Amount = 0.1
+    type_rate: Amount | None = None
+    target_bias_rate: Amount | None = None
+    task_l2: Amount = 0.0
+    dropout: Annotated[float, Field(ge=0, lt=1)] | None = None
+    task_noise_power: Share | None = None
+    task_base_degree: Amount = 1.0
+    ignore_feature_weights: bool = False
+
+    network_share: Share = 0.8
+    listed_negative_share: Share = 0.0
+
+    passes: Annotated[int, Field(ge=0)] | None = None
+    task_negatives: Annotated[int, Field(ge=1, le=65536)] = 128
+    temperature: Annotated[float, Field(ge=0.04)] = 0.1
+    own_weight: Amount = 2.0
+    recency: Annotated[float, Field(ge=0, le=20)] = 2.0
+
+    validation: bool = True
+    evidence: bool = True
+
+    def changed(self, **values: Any) -> Settings:
+        return Settings(**dict(self) | values)
+
+    def filled(self, **defaults: Any) -> Settings:
+        """With `defaults` for the settings that are still None."""
+        return self.changed(**{name: value for name, value in defaults.items() if getattr(self, name) is None})
+
+
+def read_settings(path: Path) -> dict[str, Any]:
+    """The settings in a TOML file, checked. Its table `load` has options for reading the graph."""
+    try:
+        values = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        values = {name.lower().replace("-", "_"): value for name, value in values.items()}
+        Settings(**{name: value for name, value in values.items() if name != "load"})
+    except (ValueError, PathembError) as error:
+        raise PathembError(f"{path}: {error}") from None
+    return values
+
+
+def to_toml(values: Mapping[str, Any]) -> str:
+    """Settings as `read_settings` reads them."""
+    return tomli_w.dumps({name: value for name, value in values.items() if value is not None})

@@ -1,0 +1,60 @@
+"""One table holds the vectors of all nodes, type after type."""
+
+from collections.abc import Sequence
+from itertools import accumulate
+
+import numpy as np
+from scipy import sparse
+
+from pathemb.arrays import Array, Matrix, compact
+from pathemb.graph import Graph
+from pathemb.kernels import pool
+from pathemb.kernels.items import Bags
+from pathemb.machine import Crew
+
+LINE = 16  # Floats in a cache line.
+
+
+def width_of(dim: int) -> int:
+    """Rows are padded with zeros to whole cache lines, so that no dimension is slower than the next round one."""
+    return -(-dim // LINE) * LINE
+
+
+def aligned(*shape: int) -> Array:
+    """Zeros of float32 that start on a cache line, and share none with another array."""
+    size = int(np.prod(shape))
+    memory = np.zeros(size + 2 * LINE, np.float32)
+    start = -memory.ctypes.data % (4 * LINE) // 4
+    return memory[start : start + size].reshape(shape)
+
+
+class Layout:
+    """Which rows belong to which type."""
+
+    def __init__(self, graph: Graph) -> None:
+        self.starts = np.array([0, *accumulate(map(len, graph.nodes.values()))])
+        self.numbers = {kind: number for number, kind in enumerate(graph.nodes)}
+        self.size = int(self.starts[-1])
+
+    def __getitem__(self, kind: str) -> slice:
+        return slice(int(self.starts[self.numbers[kind]]), int(self.starts[self.numbers[kind] + 1]))
+
+
+def bags_of(blocks: Sequence[Matrix], firsts: Sequence[int] | None = None, types: Sequence[int] | None = None) -> Bags:
+    """Matrices side by side. The columns of each start at its `first` row, or else follow on."""
+    joined = compact(sparse.hstack(blocks, format="csr"))
+    widths = [block.shape[1] for block in blocks]
+    block = np.repeat(np.arange(len(blocks), dtype=np.uint16), widths)[joined.indices]
+    rows = joined.indices
+    if firsts is not None:
+        rows = rows + (np.array(firsts) - np.cumsum([0, *widths[:-1]])).astype(np.int32)[block]
+    return Bags(joined.indptr, rows, joined.data, block if types is None else np.array(types, np.uint16)[block])
+
+
+def add_pooled(matrix: Matrix, factors: Array, table: Array, out: Array, crew: Crew, first: int = 0) -> None:
+    """out += matrix[first:] @ (factors * table)"""
+
+    def add(start: int, end: int) -> None:
+        pool.add_rows(matrix.indptr[first + start :], matrix.indices, matrix.data, factors, table, out[start:end])
+
+    crew.split(add, len(out), 2048)

@@ -1,0 +1,1 @@
+"""Turning a graph and its task into vectors."""

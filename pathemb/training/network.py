@@ -1,0 +1,136 @@
+"""Feeding the network kernel: what to draw, and which thread owns which rows when."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from pathemb.arrays import Array
+from pathemb.graph import Graph
+from pathemb.kernels import network
+from pathemb.kernels.lanes import LANES
+from pathemb.machine import Crew
+from pathemb.metapath import parse
+from pathemb.sampling import PathSampler
+from pathemb.settings import MetaPath, Settings
+from pathemb.table import Layout, aligned
+
+_LONGEST_RUN = 32_768
+_LEAST_SHARE = 16_384  # A thread with fewer samples in a chunk costs more than it gives.
+
+
+def tournament(threads: int) -> Array:
+    """For each round and thread, the two parts that it owns. Every two parts meet once, by the circle method."""
+    rounds = 2 * threads - 1
+    turn, seat = np.ogrid[:rounds, :threads]
+    return np.stack([(turn + seat) % rounds, np.where(seat == 0, rounds, (turn - seat) % rounds)], axis=-1)
+
+
+class NetworkTask:
+    """Trains a table on meta-paths, a chunk at a time: `plan`, its jobs, then `train`.
+
+    A path that uses context vectors takes its targets from the second half of the table.
+    """
+
+    def __init__(self, graph: Graph, paths: list[MetaPath], settings: Settings, width: int, chunk: int) -> None:
+        self.paths, self._settings = paths, settings
+        layout = Layout(graph)
+        self.reached = np.zeros(layout.size, bool)
+        self._samplers: list[PathSampler] = []
+        self._directions: list[tuple[PathSampler, bool, Array]] = []
+        channels, shares, noise_size = [], [], 0
+        for number, path in enumerate(paths):
+            hops = parse(graph, path.pattern)
+            self._samplers.append(sampler := PathSampler(hops, path))
+            sides, one_type = (layout[hops[0].start], layout[hops[-1].end]), len(sampler.noise) == 1
+            origins = {"both": (0, 1), "forward": (0,), "reverse": (1,)}[path.direction]
+            for source, target in ((origin, 1 - origin) for origin in origins):
+                self.reached[sides[source]] |= sampler.reached[source]
+                self.reached[sides[target]] |= sampler.reached[target] & (not path.context)
+                first = sides[target].start + layout.size * path.context
+                self._directions.append((sampler, source == 1, np.array([sides[source].start, first])))
+                near, far = (0, 0) if one_type else (source, target)
+                noise = noise_size + far * len(sampler.noise[0]), len(sampler.noise[far])
+                nodes = sides[target].stop - sides[target].start
+                channels.append((*noise, first, nodes, number, 2 * number + near, 2 * number + far))
+                shares.append(np.log(path.weight / len(origins)) + sampler.log_weight * (not settings.normalize_paths))
+            noise_size += sum(map(len, sampler.noise))
+        self._channels = np.array(channels, network.CHANNEL)
+        self._noise = np.concatenate([sampler.noise.pop(0) for sampler in self._samplers for _ in list(sampler.noise)])
+        self._shares = np.exp(np.array(shares) - np.logaddexp.reduce(shares))
+
+        self.threads = max(1, min(settings.threads or 1, chunk // _LEAST_SHARE))
+        self._rounds = tournament(self.threads)
+        self._cells = np.zeros((2 * self.threads, 2 * self.threads), np.int32)
+        for cell, (a, b) in reversed(list(enumerate(self._rounds.reshape(-1, 2)))):
+            self._cells[np.ix_([a, b], [a, b])] = cell
+        self._pairs = np.empty((0, 2), np.int32)
+        self._run_length = min(max(chunk // 8, 1), _LONGEST_RUN * self.threads // 2)
+
+        self.biases, self.scales = aligned(len(paths)), aligned(2 * len(paths), width)
+        self.scales += 1
+        draws = settings.negatives * self.threads
+        self._spaces = [
+            network.Workspace(
+                biases=aligned(len(paths)),
+                scales=aligned(*self.scales.shape),
+                losses=aligned(len(paths), 2),
+                sources=aligned(LANES * width),
+                pulls=aligned(LANES * width),
+                slopes=aligned(LANES * (draws + 1)),
+                weights=aligned(LANES + draws),
+                noise=aligned(2, draws).view(np.int32),
+            )
+            for _ in range(self.threads)
+        ]
+
+    def plan(self, samples: int, random: np.random.Generator) -> list[Callable[[], None]]:
+        """Splits a chunk into runs, each of one direction of one path. Returns the jobs that draw them."""
+        if samples > len(self._pairs):
+            self._pairs = np.empty((samples + 1, 2), np.int32)
+        counts = random.multinomial(samples, self._shares)
+        pieces = -(-counts // self._run_length)
+        channels = np.repeat(np.arange(len(counts)), pieces)
+        piece = np.arange(len(channels)) - np.repeat(np.cumsum(pieces) - pieces, pieces)
+        order = random.permutation(len(channels))
+        self._runs = channels[order]
+        self._lengths = ((counts[channels] + piece) // pieces[channels])[order]
+        self._offsets = np.cumsum(self._lengths) - self._lengths
+        self._bounds = np.empty((len(order), self._rounds.size // 2 + 1), np.int64)
+        self._salt, self._seeds = int(random.integers(2**62)), random.integers(2**62, size=len(order)).tolist()
+        return [partial(self._draw, run) for run in range(len(order))]
+
+    def _draw(self, run: int) -> None:
+        sampler, reverse, firsts = self._directions[self._runs[run]]
+        ends = np.empty((3, self._lengths[run]), np.int32)
+        sampler.draw(self._seeds[run], ends[int(reverse)], ends[int(not reverse)])
+        network.deal(ends, firsts, self._cells, self._salt, self._offsets[run], self._pairs, self._bounds[run])
+
+    def train(self, table: Array, decay: float, crew: Crew) -> dict[str, float]:
+        """Returns each path's mean loss."""
+        settings = self._settings
+        rates = (settings.network_rate or 0.0, settings.path_bias_rate or 0.0, settings.scale_rate)
+        rate, bias_rate, scale_rate = (decay * value for value in rates)
+        hinge = settings.network_loss == "hinge"
+        step = network.Step(max(rate, 1e-20), bias_rate, scale_rate, settings.network_l2 or 0.0, hinge, settings.negatives)
+        runs, bounds = self._channels[self._runs], np.ascontiguousarray(self._bounds.T)
+        for space in self._spaces:
+            space.losses[:] = 0
+
+        def train_cell(thread: int) -> None:
+            cell, space = turn * self.threads + thread, self._spaces[thread]
+            owned = np.zeros(2 * self.threads, np.uint8)
+            owned[self._rounds[turn, thread]] = 1
+            space.biases[:] = self.biases
+            if scale_rate:
+                space.scales[:] = self.scales
+            starts, ends, seed = bounds[cell], bounds[cell + 1], self._salt + cell
+            network.train_cell(table, self._pairs, runs, starts, ends, self._noise, owned, self._salt, seed, step, space)
+
+        for turn in range(len(self._rounds)):  # noqa: B007
+            crew.run(train_cell, self.threads)
+            self.biases[:] = sum(space.biases for space in self._spaces) / self.threads
+            if scale_rate:
+                self.scales[:] = sum(space.scales for space in self._spaces) / self.threads
+        measured = zip(self.paths, np.sum([space.losses for space in self._spaces], axis=0).tolist(), strict=True)
+        return {path.pattern: loss / count for path, (loss, count) in measured if count}

@@ -1,0 +1,64 @@
+"""What both ranking objectives need from a task."""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+
+from pathemb.arrays import Array, Matrix, column_counts, ones_like
+from pathemb.graph import Graph
+from pathemb.kernels.items import Bags
+from pathemb.machine import Crew
+from pathemb.ranking.scan import Scanner
+from pathemb.settings import Settings
+from pathemb.table import Layout, bags_of
+from pathemb.task import Task
+
+
+class RankingTask(ABC):
+    """Trains a table on the labelled items of a task, a chunk at a time.
+
+    `state` has the arrays, besides the table, that training changes. `learned` is one of them, and starts with a
+    weight for each node type. `reached` marks the rows that the task trains.
+    """
+
+    def __init__(self, graph: Graph, task: Task, settings: Settings) -> None:
+        self.task, self.settings, self.layout = task.take(task.labelled), settings, Layout(graph)
+        self.target_rows = self.layout[task.target_type]
+        self.learned = np.ones(len(graph.nodes) + 1, np.float32)
+        self.state: dict[str, Array] = {"learned": self.learned}
+        self.reached = np.zeros(self.layout.size, bool)
+        self.reached[self.target_rows] = column_counts(self.task.labels) > 0
+        self.features = dict(self.task.features)
+        # In network samples, for the size of a chunk.
+        self.work_per_sample = 1 + sum(matrix.nnz for matrix in self.features.values()) / len(self.task.items) / 3
+        if settings.ignore_feature_weights:
+            self.features = {kind: ones_like(matrix) for kind, matrix in self.features.items()}
+
+    def pack(self, features: dict[str, Matrix]) -> Bags:
+        firsts = [self.layout[kind].start for kind in features]
+        bags = bags_of(list(features.values()), firsts, [self.layout.numbers[kind] for kind in features])
+        self.reached[bags.rows] = True
+        return bags
+
+    def feature_factors(self, trained: Array) -> Array:
+        """The weight of each row of the table as a feature of a new item."""
+        factors = np.zeros(self.layout.size, np.float32)
+        for kind in self.features:
+            factors[self.layout[kind]] = self.learned[self.layout.numbers[kind]] * self.node_weights(kind)
+        return np.asarray(factors * trained)
+
+    def rankable(self, trained: Array) -> Array:
+        """A target is ranked if it has items or, unless its vector may be that of a feature, any links."""
+        linked = trained[self.target_rows] & (self.task.target_type not in self.features)
+        return np.asarray((column_counts(self.task.labels) > 0) | linked)
+
+    def node_weights(self, kind: str) -> Array | float:
+        return 1.0
+
+    @abstractmethod
+    def train(self, table: Array, samples: int, decay: float, random: np.random.Generator, crew: Crew) -> float:
+        """Returns the mean loss."""
+
+    @abstractmethod
+    def scanner(self, table: Array, trained: Array) -> Scanner:
+        """How the targets are scored now."""

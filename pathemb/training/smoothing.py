@@ -1,0 +1,106 @@
+"""Vectors from neighbours: smoothing after training, and vectors for nodes that training did not reach."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from pathemb.arrays import Array, Matrix, compact, reciprocal, unit_rows
+from pathemb.graph import Graph
+from pathemb.machine import Crew
+from pathemb.metapath import hops_from
+from pathemb.table import Layout, add_pooled, aligned
+
+_INERTIA = 0.5
+_DETAIL = 0.3
+_LEAST_RANK = 12
+_BLOCK = 32_768
+_FILL_ROUNDS = 4
+
+
+def degrees(graph: Graph) -> Array:
+    """The summed weight of each node's edges."""
+    layout, found = Layout(graph), np.zeros(graph.node_count, np.float32)
+    for relation in graph.relations:
+        found[layout[relation.source]] += relation.matrix.sum(axis=1)
+        found[layout[relation.target]] += relation.matrix.sum(axis=0)
+    return found
+
+
+def smooth(graph: Graph, table: Array, trained: Array, most_rounds: int, crew: Crew) -> Iterator[None]:
+    """Averages each vector with its neighbours', in place, yielding after each round.
+
+    Sparse graphs need many rounds and dense ones few, so it stops once the vectors span about a dozen directions.
+    Then some of each starting vector is added back, which keeps a node's nearest neighbours apart from the rest.
+    """
+    layout, factors = Layout(graph), reciprocal(np.sqrt(degrees(graph)))
+    factors /= factors.max()
+    detail = np.empty((layout.size, table.shape[1]), np.int8)
+
+    def remember(start: int, end: int) -> None:
+        rows = table[start:end]
+        detail[start:end] = np.rint(rows * 127 * reciprocal(np.abs(rows).max(axis=1))[:, None])
+
+    def restore(start: int, end: int) -> None:
+        table[start:end] = unit_rows(table[start:end] + _DETAIL * unit_rows(detail[start:end].astype(np.float32)))
+
+    for kind in graph.nodes:
+        _centre(table[layout[kind]], trained[layout[kind]], crew)
+    crew.split(remember, layout.size, 2048)
+    pairs = np.random.default_rng(0).choice(np.flatnonzero(trained), (2, 16_384))
+    for _ in range(most_rounds):
+        # For unit vectors, the mean squared cosine is one over the number of directions that they span.
+        if np.square(np.einsum("ij,ij->i", *table[pairs])).mean() > 1 / min(_LEAST_RANK, table.shape[1] / 4):
+            break
+        for kind in graph.nodes:
+            hops = [(hop.matrix, layout[hop.end]) for hop in hops_from(graph, kind)]
+            _average(table, layout[kind], hops, factors, crew)
+            _centre(table[layout[kind]], trained[layout[kind]], crew)
+        yield
+    crew.split(restore, layout.size, 2048)
+
+
+def _average(table: Array, rows: slice, hops: list[tuple[Matrix, slice]], factors: Array, crew: Crew) -> None:
+    """A block at a time, so that threads read nothing that another writes, and no second table is needed."""
+    for first in range(0, rows.stop - rows.start, _BLOCK):
+        block = table[rows][first : first + _BLOCK]
+        sums = aligned(*block.shape)
+        for matrix, neighbours in hops:
+            add_pooled(matrix, factors[neighbours], table[neighbours], sums, crew, first)
+
+        def mix(start: int, end: int, block: Array = block, sums: Array = sums) -> None:
+            block[start:end] = (unit_rows(sums[start:end]) + _INERTIA * block[start:end]) / (1 + _INERTIA)
+
+        crew.split(mix, len(block), 1024)
+
+
+def _centre(vectors: Array, trained: Array, crew: Crew) -> None:
+    """Unit vectors about their mean, which would otherwise swamp them. A type with few nodes has no telling mean."""
+    count = trained.sum()
+    mean = np.einsum("i,ij->j", trained.astype(np.float32), vectors) / np.float32(count) if count >= 8 else 0
+
+    def centre(start: int, end: int) -> None:
+        vectors[start:end] = unit_rows(vectors[start:end] - np.float32(0.999) * mean) * trained[start:end, None]
+
+    crew.split(centre, len(vectors), 1024)
+
+
+def neighbour_means(graph: Graph, table: Array, known: Array, kind: str, nodes: Array, crew: Crew) -> tuple[Array, Array]:
+    """Of some nodes of a type, the rows of those with `known` neighbours, and the weighted means of these."""
+    layout = Layout(graph)
+    sums, weights = aligned(len(nodes), table.shape[1]), np.zeros(len(nodes), np.float32)
+    for hop in hops_from(graph, kind) if len(nodes) else ():
+        matrix, present = compact(hop.matrix[nodes]), known[layout[hop.end]].astype(np.float32)
+        add_pooled(matrix, present, table[layout[hop.end]], sums, crew)
+        weights += matrix @ present
+    linked = weights > 0
+    return layout[kind].start + nodes[linked], sums[linked] / weights[linked, None]
+
+
+def fill(graph: Graph, table: Array, known: Array, crew: Crew) -> None:
+    """Gives each node that is not `known` the mean of its neighbours that are, and marks it."""
+    layout, linked = Layout(graph), degrees(graph) > 0
+    for _ in range(_FILL_ROUNDS):
+        for kind in graph.nodes:
+            missing = np.flatnonzero(linked[layout[kind]] & ~known[layout[kind]])
+            rows, table[rows] = neighbour_means(graph, table, known, kind, missing, crew)
+            known[rows] = True

@@ -1,0 +1,124 @@
+"""Feeding the kernels of the default ranking objective."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from pathemb.arrays import Array, Matrix, compact, kept, reciprocal, row_counts, row_norms, row_numbers, scale_columns, unit_length, with_data
+from pathemb.graph import Graph
+from pathemb.kernels import softmax
+from pathemb.kernels.lanes import LANES
+from pathemb.machine import Crew
+from pathemb.ranking.scan import Scanner
+from pathemb.sampling import alias_table
+from pathemb.settings import Settings
+from pathemb.table import add_pooled, aligned, width_of
+from pathemb.task import Task
+from pathemb.training.ranking import RankingTask
+
+BATCH = 256
+START_SPREAD = 0.2  # The standard deviation of a starting vector's entries.
+_ITEMS_PER_BATCH = 16_384  # A step has a batch for every so many items, whatever the number of threads.
+
+
+class SoftmaxTask(RankingTask):
+    def __init__(self, graph: Graph, task: Task, settings: Settings) -> None:
+        super().__init__(graph, task, settings)
+        task, dim, negatives = self.task, settings.dim or 0, settings.task_negatives
+        features = replace(task, features=self.features).with_own(graph.nodes, settings.own_weight)
+        self.bags = self.pack({kind: scale_columns(matrix, task.rarity(kind)) for kind, matrix in features.items()})
+
+        counts = task.popularity()
+        chances = np.where(counts > 0, counts ** (settings.task_noise_power or 0.0), 0)
+        self._popularity = np.log(np.maximum(counts, counts[counts > 0].min() / 2)).astype(np.float32)
+        log_draws = np.log(np.maximum(negatives * chances / chances.sum(), 1e-30)).astype(np.float32)
+        noise = alias_table(chances), self._popularity, log_draws
+        self.targets = softmax.Targets(task.labels.indptr, task.labels.indices, *noise, self.target_rows.start)
+        self.focus(task.item_weights)
+        self.state["squares"] = self._squares = np.zeros(self.layout.size, np.float32)
+        self.state["learned_squares"] = self._learned_squares = np.zeros_like(self.learned)
+        self._rates = np.append(np.full(len(graph.nodes), settings.type_rate), settings.target_bias_rate)
+
+        self._sizes, width = np.diff(self.bags.indptr) + row_counts(task.labels), width_of(dim)
+        self.work_per_sample += negatives / 32
+        batches = int(np.clip(len(task.items) // _ITEMS_PER_BATCH // 2 * 2, 2, 32))
+        self._terms = np.empty((batches, 0), softmax.TERM)
+        self._vectors = aligned(batches, 2 * BATCH + negatives, width)
+        self._shared = np.zeros((batches, len(self.learned) + 16))
+        self._heads = np.full(self.layout.size, -1, np.int32)
+        self._scratch = [
+            (
+                np.empty(negatives, np.int32),
+                np.arange(negatives, dtype=np.int32),
+                aligned(negatives, width),
+                aligned(negatives),
+                aligned(negatives, LANES),
+                aligned(LANES * width),
+                aligned(LANES * width),
+                aligned(3, LANES),
+            )
+            for _ in range(batches)
+        ]
+
+    def focus(self, weights: Array) -> None:
+        """From now on, draw the items by these weights."""
+        self._cumulative = np.cumsum(weights, dtype=np.float64)
+
+    def node_weights(self, kind: str) -> Array:
+        return self.task.rarity(kind)
+
+    def start_targets(self, table: Array, fresh: Array, crew: Crew) -> None:
+        """Each `fresh` target starts along its items' features: a random projection of its TF-IDF profile."""
+        task, start = self.task, aligned(self.task.labels.shape[1], table.shape[1])
+        bags = self.bags
+        items = Matrix((bags.weights, bags.rows, bags.indptr), shape=(len(task.items), self.layout.size))
+        weighted = with_data(task.labels, task.item_weights[row_numbers(task.labels)])
+        profiles = compact(kept(weighted, fresh[self.target_rows][weighted.indices]).T @ unit_length(items))
+        add_pooled(profiles, np.ones(self.layout.size, np.float32), table, start, crew)
+        start *= (START_SPREAD * np.sqrt(self.settings.dim or 0) * reciprocal(row_norms(start)))[:, None]
+        np.copyto(table[self.target_rows], start, where=start.any(axis=1)[:, None])
+
+    def train(self, table: Array, samples: int, decay: float, random: np.random.Generator, crew: Crew) -> float:
+        strata = (np.arange(samples) + random.random(samples)) * (self._cumulative[-1] / samples)
+        items = random.permutation(np.searchsorted(self._cumulative[:-1], strata, side="right").astype(np.int32))
+        steps = -(-samples // (BATCH * len(self._terms)))
+        batches = np.array_split(items, steps * len(self._terms))
+        most = max(int(self._sizes[batch].sum()) for batch in batches) + self.settings.task_negatives
+        if most > self._terms.shape[1]:
+            self._terms = np.empty((len(self._terms), 2 * most), softmax.TERM)
+        totals = np.zeros(2)
+        for start in range(0, len(batches), len(self._terms)):
+            counts = self.find_gradients(table, batches[start : start + len(self._terms)], random, crew)
+            totals += self._apply(table, counts, crew)
+        return float(totals[0] / totals[1])
+
+    def find_gradients(self, table: Array, batches: list[Array], random: np.random.Generator, crew: Crew) -> Array:
+        counts, seeds = np.zeros(len(batches), np.int64), random.integers(2**62, size=len(batches)).tolist()
+        objective = self.learned, 1 / self.settings.temperature, self.settings.dropout or 0.0
+
+        def find(n: int) -> None:
+            batch = softmax.Batch(self._terms[n], self._vectors[n], self._shared[n], *self._scratch[n])
+            counts[n] = softmax.find_gradients(table, self.bags, self.targets, batches[n], *objective, seeds[n], batch)
+
+        crew.run(find, len(batches))
+        return counts
+
+    def _apply(self, table: Array, counts: Array, crew: Crew) -> Array:
+        """Returns the summed loss and the number of pairs."""
+        rate = self.settings.task_rate * np.sqrt(self.settings.dim or 0)
+        owners = min(crew.size, len(counts))
+
+        def apply(owner: int) -> None:
+            scratch = self._heads, np.empty((counts.sum(), 4), np.int32), aligned(table.shape[1])
+            gradients = self._terms, counts, self._vectors
+            softmax.apply_gradients(table, self._squares, *gradients, rate, self.settings.task_l2, owner, owners, *scratch)
+
+        crew.run(apply, owners)
+        shared, size = self._shared.sum(axis=0), len(self.learned)
+        self._learned_squares += shared[:size] ** 2
+        self.learned -= self._rates * shared[:size] / np.sqrt(self._learned_squares + 1e-12)
+        return np.asarray(shared[size : size + 2])
+
+    def scanner(self, table: Array, trained: Array) -> Scanner:
+        bias = np.where(self.rankable(trained), self.learned[-1] * self._popularity, -np.inf)
+        return Scanner(table[self.target_rows], reciprocal(row_norms(table[self.target_rows])), bias)

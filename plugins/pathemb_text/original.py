@@ -1,0 +1,185 @@
+"""The original program's files: a network, node types, and items' features and targets."""
+
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from pathemb.plugin import (
+    DEFAULT_RELATION,
+    DEFAULT_TYPE,
+    Array,
+    Graph,
+    Keys,
+    Matrix,
+    PathembError,
+    Relation,
+    Task,
+    check_weights,
+    from_cells,
+)
+from pathemb_text.records import Shape, is_number, mark, read_records, values_of
+from pathemb_text.scanner import Records
+from pathemb_text.source import checked_numbers, numbers
+
+_EDGES = Shape("source target [weight] [edge_type]", weighted=True, most=4)
+_TYPES = Shape("node type", weighted=False, most=2)
+_LINKS = Shape("id node value, or id node:value node:value ...", weighted=True, most=3)
+
+
+def read_graph(network: Path, node_types: Path | None, task_files: tuple[Path, Path] | None) -> Graph:
+    types = read_records(node_types, _TYPES, _node_types) if node_types else None
+    graph = read_records(network, _EDGES, lambda records: _network(records, types, node_types))
+    return _with_task(graph, *task_files, node_types) if task_files else graph
+
+
+def _require(records: Records, shape: Shape, least: int, most: int | None = None) -> None:
+    wrong = (records.counts < least) | (records.counts > (most or np.inf))
+    if wrong.any():
+        count = records.counts[record := int(np.argmax(wrong))]
+        remedy = "Put # before a title" if record == 0 else "Separate the fields by tabs if names have spaces"
+        raise records.error(record, f"{count} field{'s' * int(count != 1)}, not {least}. {remedy}. A line is: {shape.form}")
+    if (empty := records.words.index_of("")) is not None:
+        for column in range(least):
+            if (missing := records.column(column) == empty).any():
+                raise records.error(int(np.argmax(missing)), f"field {column + 1} is empty. A line is: {shape.form}")
+
+
+def _node_types(records: Records) -> pl.DataFrame:
+    usual = max(int(np.bincount(records.counts).argmax()), 2)
+    _require(records, _TYPES, usual, usual)
+    nodes, kinds = records.column(0), records.column(1)
+    kind_of = np.zeros(len(records.words), np.int32)
+    kind_of[nodes[::-1]] = kinds[::-1]
+    if (clash := kind_of[nodes] != kinds).any():
+        node, kind = records.texts(record := int(np.argmax(clash)))[:2]
+        earlier = records.words[int(kind_of[nodes[record]])]
+        raise records.error(record, f"{node!r} is a {kind} here and a {earlier} above. Give the two different names.")
+    distinct = np.flatnonzero(mark(nodes, len(records.words)))
+    return pl.DataFrame({"node": records.words.gather(distinct), "type": records.words.gather(kind_of[distinct])})
+
+
+def _network(records: Records, types: pl.DataFrame | None, types_file: Path | None) -> Graph:
+    usual = max(int(np.bincount(np.minimum(records.counts[:1000], 4), minlength=5)[::-1].argmax() * -1 + 4), 2)
+    unweighted = usual == 2 or (usual == 3 and len(records) > 1 and types is not None and not is_number(records, 2).any())
+    remarks = usual < 4 and records.words.str.starts_with("#").to_numpy()[records.column(usual)].any()
+    _require(records, _EDGES, usual, None if usual == 4 or remarks else usual)
+    weights = None if unweighted else check_weights(values_of(records, 2, "weight"), records.place)
+    sources, targets = records.column(0), records.column(1)
+
+    named = mark(sources, len(records.words)) | mark(targets, len(records.words))
+    names, kind_of = Keys(records.words.filter(named)), np.zeros(len(records.words), np.uint16)
+    position = np.cumsum(named, dtype=np.int32) - 1
+    nodes = {DEFAULT_TYPE: names}
+    if types is not None:
+        found = Keys(types["node"]).find(names)
+        if (found < 0).any():
+            word = np.flatnonzero(named)[np.argmin(found)]
+            cause = f"the node {records.words[int(word)]!r} has no type. Add it to {types_file}."
+            raise records.error(int(np.argmax((sources == word) | (targets == word))), cause)
+        nodes = {str(kind): Keys(group["node"]) for (kind,), group in types.group_by("type", maintain_order=True)}
+        kind_of[named] = Keys(nodes).find(types["type"])[found]
+        position[named] = types.select(pl.int_range(pl.len()).over("type")).to_series().to_numpy()[found]
+
+    kinds, relations, joined = list(nodes), [], dict[str, set[str]]()
+    name_column = usual - 1 if usual == 4 or (usual == 3 and unweighted) else None
+    edge_types = 0 if name_column is None else records.column(name_column).astype(np.int64)
+    for edges in _groups((edge_types * len(kinds) + kind_of[sources]) * len(kinds) + kind_of[targets]):
+        first = int(np.arange(len(records))[edges][0]) if isinstance(edges, slice) else int(edges[0])
+        name = DEFAULT_RELATION if name_column is None else records.texts(first)[name_column]
+        source, target = kinds[kind_of[sources[first]]], kinds[kind_of[targets[first]]]
+        joined.setdefault(name, set()).update((source, target))
+        if len(joined[name]) > 2 and name != DEFAULT_RELATION:
+            cause = f"the edge type {name!r} joins three node types: {', '.join(sorted(joined[name]))}."
+            raise records.error(first, f"{cause} Give each pair of types its own edge type.")
+        ends = position[sources[edges]], position[targets[edges]], None if weights is None else weights[edges]
+        relations.append(Relation.from_edges(source, name, target, *ends, shape=(len(nodes[source]), len(nodes[target]))))
+    return Graph(nodes, tuple(relations))
+
+
+def _groups(labels: Array) -> list[Array | slice]:
+    """The positions of each distinct label, in order of first appearance."""
+    if labels.min() == labels.max():
+        return [slice(None)]
+    frame = pl.DataFrame({"label": labels}).with_row_index()
+    return [rows.to_numpy() for rows in frame.group_by("label", maintain_order=True).agg("index")["index"]]
+
+
+def read_links(path: Path, known: Keys) -> pl.DataFrame:
+    return read_records(path, _LINKS, lambda records: _links(records, known))
+
+
+def _links(records: Records, known: Keys) -> pl.DataFrame:
+    """In ``id a:1`` the node is `a`, unless `a:1` is a known name."""
+    _require(records, _LINKS, 2)
+    triple, words = is_number(records, 2), records.words
+    plain, rest = records.take(triple), records.take(~triple)
+    columns = {"id": words.gather(plain.column(0)), "node": words.gather(plain.column(1))}
+    links = pl.DataFrame(columns | {"value": values_of(plain, 2, "value"), "line": plain.lines})
+    if not len(rest):
+        return links
+    owners = np.repeat(np.arange(len(rest)), rest.counts - 1)
+    places = rest.starts[owners] + 1 + np.arange(len(owners)) - np.searchsorted(owners, owners)
+    entries = words.gather(rest.fields[places])
+    parts = entries.str.extract_groups(r"^(?<node>.+):(?<value>[^:]+)$").struct.unnest()
+    valued = numbers(parts["value"]).is_not_null() & (known.find(entries) < 0)
+    # Bare names go one to a line, and in a file of their own: otherwise a value is missing or mistyped.
+    bare = ~valued.to_numpy() & ((rest.counts[owners] > 2) | (len(plain) > 0))
+    if bare.any():
+        record = int(owners[np.argmax(bare)])
+        texts = rest.texts(record)
+        cause = f"the value {texts[2]!r} is not a number" if len(texts) == 3 else "a value is missing"
+        raise rest.error(record, f"{cause}. A line is: {_LINKS.form}")
+    texts_of_values = pl.select(pl.when(valued).then(parts["value"])).to_series()
+    values = checked_numbers(texts_of_values, lambda n: rest.place(owners[n]), "value")
+    columns = {"id": words.gather(rest.column(0)[owners]), "node": parts["node"].zip_with(valued, entries)}
+    return pl.concat([links, pl.DataFrame(columns | {"value": values, "line": rest.lines[owners]})]).sort("line", maintain_order=True)
+
+
+def _with_task(graph: Graph, feature_file: Path, target_file: Path, types_file: Path | None) -> Graph:
+    known = sum(graph.nodes.values(), Keys())
+    features, targets = read_links(feature_file, known), read_links(target_file, known)
+    check_weights(features["value"].to_numpy(), lambda n: f"{feature_file}, line {features['line'][n]}")
+    _check_known(targets, known, target_file, "is not a node of the network. Add it, or remove the line")
+    if types_file:
+        _check_known(features, known, feature_file, f"has no type. Add it to {types_file}")
+    else:
+        graph = graph.with_nodes({DEFAULT_TYPE: (known + Keys(features["node"])).unique()})
+    items = (Keys(targets["id"]) + Keys(features["id"])).unique()
+
+    def matrix(links: pl.DataFrame, kind: str, values: Array) -> Matrix:
+        columns = graph.nodes[kind].find(links["node"])
+        rows, used = items.find(links["id"]), columns >= 0
+        return from_cells(rows[used], columns[used], values[used], (len(items), len(graph.nodes[kind])))
+
+    target_type = next(kind for kind, keys in graph.nodes.items() if keys.find(targets["node"].head(1))[0] >= 0)
+    _check_known(targets, graph.nodes[target_type], target_file, f"is not a {target_type}, as the first target is. Keep one type")
+    labels = targets["value"].to_numpy()
+    if not (labels > 0).any():
+        raise PathembError(f"{target_file} has no label above zero. Mark each item's true targets with 1.")
+    true = matrix(targets, target_type, labels > 0)
+    false = matrix(targets, target_type, np.where(labels == 0, 1, np.maximum(-labels, 0)))
+    by_type = {kind: matrix(features, kind, features["value"].to_numpy()) for kind in graph.nodes}
+    used = {kind: found for kind, found in by_type.items() if found.nnz}
+    task = Task(items, used, target_type, true, false, _item_type(graph, items, target_type, true))
+    return Graph(graph.nodes, graph.relations, task=task)
+
+
+def _check_known(links: pl.DataFrame, known: Keys, path: Path, cause: str) -> None:
+    if (missing := known.find(links["node"]) < 0).any():
+        line, node = links.select("line", "node").row(int(np.argmax(missing)))
+        raise PathembError(f"{path}, line {line}: {node!r} {cause}.")
+
+
+def _item_type(graph: Graph, items: Keys, target_type: str, labels: Matrix) -> str | None:
+    """Ids need not be nodes. Those of the targets' type may match by chance, so the network has to bear them out."""
+    for kind, keys in graph.nodes.items():
+        found = keys.find(items)
+        if np.mean(found >= 0) < 0.5:
+            continue
+        if kind != target_type:
+            return kind
+        loops = [old.both_ways[found[found >= 0]] for old in graph.relations if old.source == old.target == kind]
+        if sum(links.multiply(labels[found >= 0]).count_nonzero() for links in loops) >= labels.nnz / 2:
+            return kind
+    return None
