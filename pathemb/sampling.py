@@ -51,7 +51,7 @@ class PathSampler:
 
     Each edge is weighted by all the paths that go on from its far end, so a draw never meets a dead end. For the
     start and the end of the path, `reached` marks the nodes that can be drawn and `noise` has the noise table, which
-    the two share if they are of one type.
+    the two share if they are of one type. `crowding` is the chance that two draws share a node, at the worse end.
     """
 
     def __init__(self, hops: Hops, path: MetaPath) -> None:
@@ -78,6 +78,7 @@ class PathSampler:
             paths.carry(matrix.indptr, matrix.indices, matrix.data, path.row_power, ends, arrived)
             ends = arrived / arrived.sum()
         self.reached = starts > 0, ends > 0
+        self.crowding = max(np.square(starts).sum(), np.square(ends).sum())
         degrees = [starts + ends] if hops[0].start == hops[-1].end else [starts, ends]
         self.noise = [noise_table(side, path.base_degree, path.noise_power) for side in degrees]
 

@@ -18,8 +18,9 @@ from pathemb.kernels.rows import exp, fetch
 
 # One direction of one path: where its noise table lies, the rows that noise nodes map to, and its own parameters.
 CHANNEL = np.dtype(
-    [(name, np.int64) for name in ("noise", "noise_count", "first", "count", "path", "source_scale", "target_scale")]
+    [(name, np.int64) for name in ("noise", "noise_count", "first", "count", "path", "source_scale", "target_scale", "block")]
 )
+_TURNS = 4
 _LOSS_EVERY = 16  # Blocks. Logarithms cost more than the update, and the loss is only for show.
 
 
@@ -185,20 +186,20 @@ def train_cell(
     step: Step,
     own: Workspace,
 ) -> None:
-    """Trains on ``pairs[starts[r]:ends[r]]`` for each run r, whose channel is ``runs[r]``."""
+    """Trains on ``pairs[starts[r]:ends[r]]`` for each run r, whose channel is ``runs[r]``. The runs take turns."""
     width, draws = table.shape[1], own.noise.shape[1]
-    for run in range(len(runs)):
-        channel, start, end = runs[run], starts[run], ends[run]
-        count = 0
-        # Noise is drawn one block ahead, so that its rows arrive in time.
-        for at in range(start - LANES, end if end > start else -LANES, LANES):
-            turn = (at - start) // LANES
-            ahead = own.noise[(turn + 1) & 1]
-            coming = _draw_noise(noise, channel, owned, salt, seed, (at + LANES * (run + 1)) * draws, ahead)
-            for k in range(coming):
-                fetch(table, ahead[k] * width, width)
-            if turn >= 0:
-                block, following = pairs[at : min(at + LANES, end)], pairs[at + LANES : min(at + 2 * LANES, end)]
-                measure = turn % _LOSS_EVERY == 0
-                _update(table, block, following, own.noise[turn & 1, :count], channel, step, own, measure)
-            count = coming
+    for turn in range(_TURNS):
+        for run in range(len(runs)):
+            channel, size, count = runs[run], runs[run]["block"], 0
+            blocks = (ends[run] - starts[run] + size - 1) // size
+            first, last = (blocks * turn + run % _TURNS) // _TURNS, (blocks * (turn + 1) + run % _TURNS) // _TURNS
+            # Noise is drawn one block ahead, so that its rows arrive in time.
+            for block in range(first - 1, last if last > first else -1):
+                at, ahead = starts[run] + block * size, own.noise[(block + 1) & 1]
+                coming = _draw_noise(noise, channel, owned, salt, seed, (at + size) * draws, ahead)
+                for k in range(coming):
+                    fetch(table, ahead[k] * width, width)
+                if block >= first:
+                    rest, measure = pairs[at : ends[run]], block % _LOSS_EVERY == 0
+                    _update(table, rest[:size], rest[size : 2 * size], own.noise[block & 1, :count], channel, step, own, measure)
+                count = coming

@@ -15,8 +15,9 @@ from pathemb.sampling import PathSampler
 from pathemb.settings import MetaPath, Settings
 from pathemb.table import Layout, aligned
 
-_LONGEST_RUN = 32_768
-_LEAST_SHARE = 16_384  # A thread with fewer samples in a chunk costs more than it gives.
+_LONGEST_RUN = 16_384
+_LEAST_SHARE = 8192  # A thread with fewer samples in a chunk costs more than it gives.
+_SHARED_BATCH = 100  # Every sample of a path pulls on its bias and scales, so they step by the mean of so many.
 
 
 def tournament(threads: int) -> Array:
@@ -52,10 +53,11 @@ class NetworkTask:
                 near, far = (0, 0) if one_type else (source, target)
                 noise = noise_size + far * len(sampler.noise[0]), len(sampler.noise[far])
                 nodes = sides[target].stop - sides[target].start
-                channels.append((*noise, first, nodes, number, 2 * number + near, 2 * number + far))
+                channels.append((*noise, first, nodes, number, 2 * number + near, 2 * number + far, LANES))
                 shares.append(np.log(path.weight / len(origins)) + sampler.log_weight * (not settings.normalize_paths))
             noise_size += sum(map(len, sampler.noise))
         self._channels = np.array(channels, network.CHANNEL)
+        self._crowding = np.array([sampler.crowding for sampler, _, _ in self._directions])
         self._noise = np.concatenate([sampler.noise.pop(0) for sampler in self._samplers for _ in list(sampler.noise)])
         self._shares = np.exp(np.array(shares) - np.logaddexp.reduce(shares))
 
@@ -65,7 +67,6 @@ class NetworkTask:
         for cell, (a, b) in reversed(list(enumerate(self._rounds.reshape(-1, 2)))):
             self._cells[np.ix_([a, b], [a, b])] = cell
         self._pairs = np.empty((0, 2), np.int32)
-        self._run_length = min(max(chunk // 8, 1), _LONGEST_RUN * self.threads // 2)
 
         self.biases, self.scales = aligned(len(paths)), aligned(2 * len(paths), width)
         self.scales += 1
@@ -89,7 +90,7 @@ class NetworkTask:
         if samples > len(self._pairs):
             self._pairs = np.empty((samples + 1, 2), np.int32)
         counts = random.multinomial(samples, self._shares)
-        pieces = -(-counts // self._run_length)
+        pieces = -(-counts // (_LONGEST_RUN * self.threads))
         channels = np.repeat(np.arange(len(counts)), pieces)
         piece = np.arange(len(channels)) - np.repeat(np.cumsum(pieces) - pieces, pieces)
         order = random.permutation(len(channels))
@@ -109,10 +110,13 @@ class NetworkTask:
     def train(self, table: Array, decay: float, crew: Crew) -> dict[str, float]:
         """Returns each path's mean loss."""
         settings = self._settings
-        rates = (settings.network_rate or 0.0, settings.path_bias_rate or 0.0, settings.scale_rate)
-        rate, bias_rate, scale_rate = (decay * value for value in rates)
+        rate = max(decay * (settings.network_rate or 0.0), 1e-20)
+        bias_rate, scale_rate = (decay * (r or 0.0) / _SHARED_BATCH for r in (settings.path_bias_rate, settings.scale_rate))
+        # A block's gradients are all taken before any is applied. That overshoots at a high rate, and sooner where
+        # its pairs keep meeting the same few nodes, so such blocks are made shorter.
+        self._channels["block"] = np.clip(2 / (rate * (1 + 20 * self._crowding)), 1, LANES)
         hinge = settings.network_loss == "hinge"
-        step = network.Step(max(rate, 1e-20), bias_rate, scale_rate, settings.network_l2 or 0.0, hinge, settings.negatives)
+        step = network.Step(rate, bias_rate, scale_rate, settings.network_l2 or 0.0, hinge, settings.negatives)
         runs, bounds = self._channels[self._runs], np.ascontiguousarray(self._bounds.T)
         for space in self._spaces:
             space.losses[:] = 0

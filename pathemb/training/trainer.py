@@ -86,6 +86,9 @@ class Trainer:
         self.network_samples, self.task_samples, self._pace = network_samples, task_samples, pace
         cost = (self.settings.negatives + 3) / 8 * max(width_of(self.settings.dim or 0), 128)
         longest = max(_CHUNK_FLOATS * max(self.crew.size / 2, 1) / cost, 4096 * self._paths)
+        if network_samples and task_samples and isinstance(self.ranking, PairwiseTask):
+            # The two tasks must take turns often, or each undoes the other.
+            longest = min(longest, max(4 * self.layout.size, 32_768))
         work = network_samples + task_samples * (self.ranking.work_per_sample if self.ranking else 0)
         by_passes = isinstance(self.ranking, SoftmaxTask) and task_samples
         self.chunks = max(math.ceil(work / longest), (self.settings.passes or 1) if by_passes else _LEAST_CHUNKS)
