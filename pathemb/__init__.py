@@ -14,10 +14,20 @@ if TYPE_CHECKING:
     from pathemb.training.run import train
     from pathemb.io import write
 
-__all__ = ['Graph', 'MetaPath', 'Model', 'PathembError', 'convert', 'evaluate', 'load', 'train', 'write']
+__all__ = ["Graph", "MetaPath", "Model", "PathembError", "convert", "evaluate", "load", "train", "write"]
 
 # Names load on first use, so that `pathemb --help` imports no numerical library.
-_MODULES = {'Graph': 'graph', 'MetaPath': 'settings', 'Model': 'model', 'PathembError': 'errors', 'convert': 'io', 'evaluate': 'evaluation', 'load': 'io', 'train': 'training.run', 'write': 'io'}
+_MODULES = {
+    "Graph": "graph",
+    "MetaPath": "settings",
+    "Model": "model",
+    "PathembError": "errors",
+    "convert": "io",
+    "evaluate": "evaluation",
+    "load": "io",
+    "train": "training.run",
+    "write": "io",
+}
 
 
 def __getattr__(name: str) -> Any:

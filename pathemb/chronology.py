@@ -36,11 +36,15 @@ def _parsed(texts: pl.Series, spec: str) -> pl.Series:
     if numbers.null_count() == texts.null_count():
         return numbers
     text = pl.first().str.replace(r"[T ]\d\d?:\d\d.*", "").str.replace(r"^(\d{4})$", "$1-01")
-    slashed = [texts.to_frame().select(text.str.to_date(form, strict=False)).to_series() for form in ("%d/%m/%Y", "%m/%d/%Y")]
+    slashed = [
+        texts.to_frame().select(text.str.to_date(form, strict=False)).to_series() for form in ("%d/%m/%Y", "%m/%d/%Y")
+    ]
     fitting = [dates for dates in slashed if dates.null_count() == texts.null_count()]
     if len(fitting) == 1:
         return fitting[0]
-    dates = texts.to_frame().select(pl.coalesce(text.str.to_date(form, strict=False) for form in _DATE_FORMATS)).to_series()
+    dates = (
+        texts.to_frame().select(pl.coalesce(text.str.to_date(form, strict=False) for form in _DATE_FORMATS)).to_series()
+    )
     unread = texts.filter(dates.is_null() | (dates.dt.year() < 100)).drop_nulls()
     if len(unread):
         cause = "could have the day or the month first" if fitting else "is not a number or a date"

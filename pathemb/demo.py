@@ -44,7 +44,10 @@ def bibliography(papers: int = 2000, seed: int = 0) -> Graph:
         titles.append(f"{random.choice(_OPENINGS.split())} {a} {b} for {c} {d}")
         places.append(venues[topic if random.random() < 0.85 else random.integers(len(venues))])
         sources = [by_lab[lab] if random.random() < 0.3 else by_topic[topic] for _ in range(random.integers(2, 8))]
-        cites += [(paper, cited) for cited in sorted({earlier[random.integers(len(earlier))] for earlier in sources if earlier})]
+        cites += [
+            (paper, cited)
+            for cited in sorted({earlier[random.integers(len(earlier))] for earlier in sources if earlier})
+        ]
         wrote += [(author, paper) for author in team if paper < papers - max(papers // 200, 1)]
         by_lab[lab].append(paper)
         by_topic[topic].append(paper)

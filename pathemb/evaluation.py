@@ -33,7 +33,9 @@ def evaluate(
     return score_items(model, listed, trained.find_typed(listed.task.items) >= 0, k, vectors_only=vectors_only)
 
 
-def score_items(model: Model, listed: Listed, seen: Any, k: int | tuple[int, ...], *, vectors_only: bool) -> dict[str, Any]:
+def score_items(
+    model: Model, listed: Listed, seen: Any, k: int | tuple[int, ...], *, vectors_only: bool
+) -> dict[str, Any]:
     ks = (k,) if isinstance(k, int) else k
     if min(ks) < 1:
         raise PathembError(f"k is {min(ks)}. Ask for at least one result.")
@@ -49,7 +51,9 @@ def score_items(model: Model, listed: Listed, seen: Any, k: int | tuple[int, ...
         for some in np.array_split(rows, 1 + len(rows) // _ITEMS_AT_ONCE):
             items, scores = listed.task.take(some), dict[str, Matrix]()
             if listed.pairs is not None:
-                scores["candidates"] = model.ranker.score(items, compact(listed.pairs[some]), crew, vectors_only=vectors_only)
+                scores["candidates"] = model.ranker.score(
+                    items, compact(listed.pairs[some]), crew, vectors_only=vectors_only
+                )
             # Twice the depth, so that false targets tied with a true one are there to count against it.
             scores["all"] = model.ranker.top(items, 2 * max(DEPTH, *ks), crew, vectors_only=vectors_only)
             for among, found in scores.items():

@@ -91,7 +91,9 @@ class Graph:
 
     def describe(self) -> dict[str, Any]:
         """The schema and its sizes, as JSON."""
-        relations = [{"pattern": repr(r), "source": r.source, "target": r.target, "edges": len(r)} for r in self.relations]
+        relations = [
+            {"pattern": repr(r), "source": r.source, "target": r.target, "edges": len(r)} for r in self.relations
+        ]
         return {"nodes": {kind: len(keys) for kind, keys in self.nodes.items()}, "relations": relations}
 
     def _repr_html_(self) -> str:
@@ -122,7 +124,9 @@ def property_column(values: Sequence[Any]) -> pl.Series:
     """Python values as a column of one type. Values of mixed or foreign types become text."""
     kinds = set(map(type, values)) - {type(None)}
     if any(issubclass(kind, np.generic | tuple | set) for kind in kinds):
-        plain = (v.item() if isinstance(v, np.generic) else list(v) if isinstance(v, tuple | set) else v for v in values)
+        plain = (
+            v.item() if isinstance(v, np.generic) else list(v) if isinstance(v, tuple | set) else v for v in values
+        )
         return property_column(list(plain))
     if kinds <= {int, float} or (len(kinds) == 1 and kinds <= {str, bool, list, date, datetime}):
         with suppress(TypeError, OverflowError, pl.exceptions.PolarsError):

@@ -47,7 +47,9 @@ def one_item(graph: Graph, task: Task, features: Features) -> tuple[Task, dict[s
         keys, nodes = list(weighted), graph.nodes[kind]
         weights = check_weights(list(weighted.values()), lambda n, keys=keys: f"The feature {keys[n]!r}")  # type: ignore[misc]
         found = nodes.find_typed(keys)
-        matrices[kind] = from_cells(np.zeros((found >= 0).sum()), found[found >= 0], weights[found >= 0], (1, len(nodes)))
+        matrices[kind] = from_cells(
+            np.zeros((found >= 0).sum()), found[found >= 0], weights[found >= 0], (1, len(nodes))
+        )
     item = Task(Keys([0]), matrices, task.target_type, from_cells([], [], None, (1, task.labels.shape[1])))
     return item, {kind: list(weighted) for kind, weighted in given.items()}
 
@@ -84,7 +86,9 @@ def read_items(graph: Graph, task: Task, feature_file: Any, target_file: Any = N
     rows, columns = items.find(candidates["id"]), targets[task.target_type]
     if (columns < 0).any():
         line, node = candidates.select("line", "node").row(int(np.argmin(columns)))
-        raise PathembError(f"{target_file}, line {line}: the model has no {task.target_type} {node!r}. Remove the line.")
+        raise PathembError(
+            f"{target_file}, line {line}: the model has no {task.target_type} {node!r}. Remove the line."
+        )
     labels = matrix(task.target_type, rows, columns, candidates["value"].to_numpy() > 0)
     pairs = matrix(task.target_type, rows, columns, np.ones(len(rows)))
     listed = Task(items, matrices, task.target_type, with_data(labels, np.ones(labels.nnz)), item_type=task.item_type)
@@ -131,7 +135,9 @@ def score_candidates(ranker: Ranker, listed: Listed, *, vectors_only: bool) -> p
         scores = ranker.score(listed.task, listed.pairs, crew, vectors_only=vectors_only)
     lines, label = listed.candidates, pl.col("value")
     label = label.cast(pl.Int64) if (lines["value"] % 1 == 0).all() else label
-    return lines.select(item="id", target="node", label=label, score=scores[lines["row"].to_numpy(), lines["column"].to_numpy()])
+    return lines.select(
+        item="id", target="node", label=label, score=scores[lines["row"].to_numpy(), lines["column"].to_numpy()]
+    )
 
 
 def write_lines(frame: pl.DataFrame, path: Path | None) -> None:

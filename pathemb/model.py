@@ -99,9 +99,13 @@ class Model:
     def items(self, graph: Graph | None = None) -> Task:
         """The items of the model's graph or of a later one, with their links to the nodes that the model knows."""
         task = self.ranker.task
-        return task if graph is None else task_in(graph, self.settings.predict, self.settings.features, self.graph, task)
+        return (
+            task if graph is None else task_in(graph, self.settings.predict, self.settings.features, self.graph, task)
+        )
 
-    def predict(self, items: Task | None = None, k: int = 10, *, vectors_only: bool = False, explain: bool = False) -> pl.DataFrame:
+    def predict(
+        self, items: Task | None = None, k: int = 10, *, vectors_only: bool = False, explain: bool = False
+    ) -> pl.DataFrame:
         """The columns `item`, `target`, `score` and `rank`, for `items` or else the graph's items with no targets.
 
         `explain` adds the column `why`.
@@ -112,7 +116,10 @@ class Model:
             scores = self.ranker.top(items, _count(k), crew, vectors_only=vectors_only)
         cells, places = best_first(scores, k)
         rows, targets = row_numbers(scores)[cells], scores.indices[cells]
-        columns = [items.items.take(rows).series("item"), self.graph.nodes[items.target_type].take(targets).series("target")]
+        columns = [
+            items.items.take(rows).series("item"),
+            self.graph.nodes[items.target_type].take(targets).series("target"),
+        ]
         columns += [pl.Series("score", scores.data[cells]), pl.Series("rank", places + 1)]
         if explain:
             columns.append(pl.Series("why", reasons(self.ranker, items, rows, targets), pl.String))
@@ -161,7 +168,9 @@ class Model:
         content = archive.load(path)
         if content["kind"] != "model":
             raise PathembError(f"{path} holds a {content['kind']}, not a model. `pathemb train` writes a model.")
-        return cls(unpack_graph(content["graph"]), Settings(**content["settings"]), content["arrays"], content["history"])
+        return cls(
+            unpack_graph(content["graph"]), Settings(**content["settings"]), content["arrays"], content["history"]
+        )
 
     def __repr__(self) -> str:
         task = f", ranks {self.graph.task.target_type}" if self.graph.task else ""

@@ -14,4 +14,34 @@ from pathemb.model import Model
 from pathemb.relation import Relation, check_weights
 from pathemb.task import Task
 
-__all__ = ['Adapter', 'Array', 'Crew', 'DEFAULT_RELATION', 'DEFAULT_TYPE', 'Graph', 'Keys', 'Matrix', 'Model', 'PathembError', 'Relation', 'Selection', 'Task', 'Written', 'as_typed', 'check_keys', 'check_weights', 'check_writable', 'examples', 'from_cells', 'helper', 'kernel', 'load_like', 'prefetch', 'property_column', 'replacing', 'split_property', 'spreadsheet_safe', 'unknown']
+__all__ = [
+    "Adapter",
+    "Array",
+    "Crew",
+    "DEFAULT_RELATION",
+    "DEFAULT_TYPE",
+    "Graph",
+    "Keys",
+    "Matrix",
+    "Model",
+    "PathembError",
+    "Relation",
+    "Selection",
+    "Task",
+    "Written",
+    "as_typed",
+    "check_keys",
+    "check_weights",
+    "check_writable",
+    "examples",
+    "from_cells",
+    "helper",
+    "kernel",
+    "load_like",
+    "prefetch",
+    "property_column",
+    "replacing",
+    "split_property",
+    "spreadsheet_safe",
+    "unknown",
+]

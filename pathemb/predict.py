@@ -90,7 +90,9 @@ def task_in(graph: Graph, predict: str | None, features: Sequence[str] | None, k
         labels = found.pop(predict).matrix if predict in found else Matrix((len(items), 0), dtype=np.float32)
         task = Task(items, _by_type(list(found.values())), like.target_type, labels, item_type=like.item_type)
     else:
-        raise PathembError(f"The source has no {like.item_type or 'task'} items. Read it as the training graph was read.")
+        raise PathembError(
+            f"The source has no {like.item_type or 'task'} items. Read it as the training graph was read."
+        )
     task = replace(task, features={kind: task.features[kind] for kind in like.features if kind in task.features})
     return task.mapped(lambda matrix, kind: renumbered(matrix, graph, known, kind))
 

@@ -31,11 +31,15 @@ def sections(facts: Mapping[str, Any]) -> Iterator[Section]:
         row = f"{estimate['bytes'] / 1e6:,.0f} MB", f"{max(estimate['seconds'], 1):,.0f} s"
         yield Section("Training would take about", ("Memory", "Time"), [row], (0, 1))
     if search := facts.get("search"):
-        paths = [(row["path"], _gain(row["alone"]), _gain(row["added"]), "kept" * row["kept"]) for row in search["rows"]]
+        paths = [
+            (row["path"], _gain(row["alone"]), _gain(row["added"]), "kept" * row["kept"]) for row in search["rows"]
+        ]
         note = f"Change in rank gain from {search['baseline']:.3f} without paths, ± three standard errors."
         yield Section("Path search", ("Path", "Alone", "Added", ""), paths, (1, 2), note)
     if training := facts.get("training"):
-        losses = _cut([(name, f"{curve[0][1]:.3f}", f"{curve[-1][1]:.3f}") for name, curve in training["losses"].items()])
+        losses = _cut(
+            [(name, f"{curve[0][1]:.3f}", f"{curve[-1][1]:.3f}") for name, curve in training["losses"].items()]
+        )
         note = f"{training['samples']:,} samples in {training['seconds']:.1f} s, {facts['settings']['dim']} dimensions."
         if untrained := ", ".join(f"{count:,} {kind}" for kind, count in facts["untrained"].items()):
             note += f" Untrained, so without a vector: {untrained}."
@@ -45,7 +49,9 @@ def sections(facts: Mapping[str, Any]) -> Iterator[Section]:
     if validation := facts.get("validation"):
         note = f"{validation['items']:,} held-out items ({_ORDERS[validation['order']]}), among all targets; 95% intervals."
         yield _measures("Validation", "System", validation["systems"], note)
-        yield Section("Examples", ("Held-out item", "Predicted", "Why"), list(_examples(validation)), (), "* is correct.")
+        yield Section(
+            "Examples", ("Held-out item", "Predicted", "Why"), list(_examples(validation)), (), "* is correct."
+        )
     if among := facts.get("among"):
         note = f"{facts['items']:,} unseen items; 95% intervals."
         note += f" Left out {facts['trained_items_left_out']:,} training items." * bool(facts["trained_items_left_out"])
@@ -87,7 +93,9 @@ def _gain(value: Mapping[str, float] | None) -> str:
 def as_html(shown: Iterator[Section]) -> str:
     def cells(tag: str, row: Sequence[str], section: Section) -> str:
         sides = ("right" if number in section.figures else "left" for number in range(len(row)))
-        return "".join(f'<{tag} style="text-align:{side}">{escape(text)}</{tag}>' for text, side in zip(row, sides, strict=True))
+        return "".join(
+            f'<{tag} style="text-align:{side}">{escape(text)}</{tag}>' for text, side in zip(row, sides, strict=True)
+        )
 
     return "".join(
         f"<section><h3>{escape(section.title)}</h3><table><tr>{cells('th', section.columns, section)}</tr>"

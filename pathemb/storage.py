@@ -32,7 +32,10 @@ def unpack_graph(packed: dict[str, Any]) -> Graph:
     nodes = {kind: _unpack_keys(keys) for kind, keys in packed["nodes"].items()}
     return Graph(
         nodes,
-        tuple(Relation(s, name, t, _unpack_matrix(matrix), directed) for s, name, t, matrix, directed in packed["relations"]),
+        tuple(
+            Relation(s, name, t, _unpack_matrix(matrix), directed)
+            for s, name, t, matrix, directed in packed["relations"]
+        ),
         {kind: pl.read_parquet(columns.tobytes()).to_dict() for kind, columns in packed["properties"].items()},
         packed["task"] and _unpack_task(packed["task"], nodes),
         tuple(packed["derived"]),

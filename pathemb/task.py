@@ -78,4 +78,6 @@ class Task:
         if len(rows) == len(self.items) and (np.diff(rows) > 0).all():
             return self
         weights = None if self.weights is None else self.weights[rows]
-        return replace(self.mapped(lambda matrix, _: compact(matrix[rows])), items=self.items.take(rows), weights=weights)
+        return replace(
+            self.mapped(lambda matrix, _: compact(matrix[rows])), items=self.items.take(rows), weights=weights
+        )

@@ -22,7 +22,9 @@ for command in (training.demo, graphs.inspect, training.train, models.rank, mode
     app.command()(command)
 for command in (models.export, models.report, graphs.convert):
     app.command()(command)
-app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True}, add_help_option=False)(training.classic)
+app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True}, add_help_option=False)(
+    training.classic
+)
 
 
 def main() -> None:

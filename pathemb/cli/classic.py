@@ -68,7 +68,9 @@ def parse_flags(arguments: list[str]) -> argparse.Namespace:
         parser.add_argument(f"-{name}", type=Path, metavar="FILE", required=name == "network")
     for name, default in _NUMBERS.items():
         spellings = [f"-{name}", *["-supf_negative_by_sample"] * (name == "supf_negative_by_sampling")]
-        parser.add_argument(*spellings, type=float, default=default, metavar="N", help=default and f"[{default}]" or None)
+        parser.add_argument(
+            *spellings, type=float, default=default, metavar="N", help=default and f"[{default}]" or None
+        )
     parser.add_argument("--json", action="store_true")
     for word in (word for word in arguments if re.fullmatch(r"-[a-zA-Z]\w+", word)):
         if word not in parser._option_string_actions:
@@ -135,7 +137,11 @@ def paths_of(flags: argparse.Namespace, graph: Graph) -> list[MetaPath]:
     totals = {name: sum(r.matrix.sum(dtype=float) for r in graph.relations if r.name == name) for name in chosen}
     paths = []
     for relation in (relation for relation in graph.relations if relation.name in chosen):
-        values = {"weight": 1.0, **chosen[relation.name], "row_power": flags.row_reweighting_power * bool(flags.row_reweighting)}
+        values = {
+            "weight": 1.0,
+            **chosen[relation.name],
+            "row_power": flags.row_reweighting_power * bool(flags.row_reweighting),
+        }
         share = relation.matrix.sum(dtype=float) / totals[relation.name]
         values["weight"] = values["weight"] * share if flags.path_normalization else 1.0
         paths.append(MetaPath(pattern=str(forwards(relation)), **values))
@@ -199,5 +205,7 @@ def run(arguments: list[str]) -> None:
     if listed and flags.pred:
         write_lines(score_candidates(model.ranker, listed, vectors_only=True), flags.pred)
     if listed and listed.task.labels.nnz:
-        facts |= score_items(model, listed, np.zeros(len(listed.task.items), bool), int(flags.map_topk), vectors_only=True)
+        facts |= score_items(
+            model, listed, np.zeros(len(listed.task.items), bool), int(flags.map_topk), vectors_only=True
+        )
     show(facts, flags.json)

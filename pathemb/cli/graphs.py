@@ -34,7 +34,11 @@ def inspect(
     with working("Reading the graph"):
         graph = load(o.one_source(sources), **o.given(context, o.READING), **o.adapter_options(context))
     task, settings = resolve(graph, Settings(predict=predict, dim=dim))
-    messages = [f"Task: rank {task.target_type} for {len(task.labelled):,} items, by {', '.join(task.features)}."] if task else []
+    messages = (
+        [f"Task: rank {task.target_type} for {len(task.labelled):,} items, by {', '.join(task.features)}."]
+        if task
+        else []
+    )
     show({"graph": graph.describe(), "estimate": estimate(graph, task, settings), "messages": messages}, as_json)
 
 
@@ -59,5 +63,7 @@ def convert(
 
     o.check_not_input(destination, sources)
     with working("Converting"):
-        written = io.convert(o.one_source(sources), destination, **o.given(context, o.READING), **o.adapter_options(context))
+        written = io.convert(
+            o.one_source(sources), destination, **o.given(context, o.READING), **o.adapter_options(context)
+        )
     show(of_written(written), as_json)

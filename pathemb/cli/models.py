@@ -57,7 +57,9 @@ def rank(
             task = listed.task
             messages += [f"Skipped {listed.skipped_features:,} unknown features."] * bool(listed.skipped_features)
         else:
-            task = model.items(load_like(model, o.one_source(sources), **o.adapter_options(context)) if sources else None)
+            task = model.items(
+                load_like(model, o.one_source(sources), **o.adapter_options(context)) if sources else None
+            )
             rows = task.items.find_typed(item_keys) if item_keys else task.unlabelled
             if item_keys and rows.min() < 0:
                 raise task.items.missing(task.item_type or "item", item_keys[int(np.argmin(rows))])
@@ -78,7 +80,13 @@ def rank(
         write_lines(frame.drop("why", strict=False), output)
         show({"output": str(output), "lines": len(frame), "messages": messages * as_json}, as_json)
     elif as_json:
-        show({"predictions": frame.with_columns(pl.col("score").replace(-np.inf, None)).to_dicts(), "messages": messages}, True)
+        show(
+            {
+                "predictions": frame.with_columns(pl.col("score").replace(-np.inf, None)).to_dicts(),
+                "messages": messages,
+            },
+            True,
+        )
     elif "why" in frame.columns:
         lines = [(item, target, f"{score:.3f}", why) for item, target, score, why in frame.iter_rows()]
         show({}, False, [Section("Ranking", ("Item", model.ranker.task.target_type, "Score", "Why"), lines, (2,))])
@@ -101,10 +109,14 @@ def _rank_one(model: "Model", features: list[str], k: int, vectors_only: bool, m
     ranking = model.rank(given, k, vectors_only=vectors_only)
     for verb, found in (("Used", ranking.used), ("Unknown to the model:", ranking.unknown)):
         if found:
-            messages.append(f"{verb} {'; '.join(kind + ' ' + ', '.join(map(repr, keys)) for kind, keys in found.items())}.")
+            messages.append(
+                f"{verb} {'; '.join(kind + ' ' + ', '.join(map(repr, keys)) for kind, keys in found.items())}."
+            )
     if not ranking:
         raise PathembError(" ".join(["The model knows none of the item's features, so it cannot rank.", *messages]))
-    return pl.DataFrame([("new", str(key), score, why) for key, score, why in ranking], ["item", "target", "score", "why"], orient="row")
+    return pl.DataFrame(
+        [("new", str(key), score, why) for key, score, why in ranking], ["item", "target", "score", "why"], orient="row"
+    )
 
 
 def similar(
@@ -123,8 +135,14 @@ def similar(
     model = Model.load(model_file)
     kind, key = find_node(model.graph, node)
     found = model.similar(kind, key, k, among=among)
-    table = Section(f"Nearest to {key}", (among or kind, "Cosine"), [(str(key), f"{cosine:.3f}") for key, cosine in found], (1,))
-    show({"type": kind, "key": key, "similar": [{"key": key, "cosine": cosine} for key, cosine in found]}, as_json, [table])
+    table = Section(
+        f"Nearest to {key}", (among or kind, "Cosine"), [(str(key), f"{cosine:.3f}") for key, cosine in found], (1,)
+    )
+    show(
+        {"type": kind, "key": key, "similar": [{"key": key, "cosine": cosine} for key, cosine in found]},
+        as_json,
+        [table],
+    )
 
 
 def evaluate(

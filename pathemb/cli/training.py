@@ -34,7 +34,9 @@ def train(
     sources: o.Sources,
     output: Annotated[Path | None, Option("--output", "-o", metavar="MODEL", help="[default: a new file]")] = None,
     predict: o.Predict = None,
-    paths: Annotated[list[str] | None, Option("--path", metavar="PATH", help="A meta-path: Author-Paper-Venue.")] = None,
+    paths: Annotated[
+        list[str] | None, Option("--path", metavar="PATH", help="A meta-path: Author-Paper-Venue.")
+    ] = None,
     search: Annotated[bool, Option("--search", help="Choose meta-paths by the task, and save the choice.")] = False,
     scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Run the search on this Dask cluster.")] = None,
     text: o.Text = None,
@@ -71,7 +73,9 @@ def train(
 
     settings = read_settings(settings_file) if settings_file else {}
     loading = settings.pop("load", {}) | o.given(context, o.READING)
-    settings |= o.given(context, ("predict", "paths", "dim", "objective", "threads", "seed")) | o.settings_from(assigned)
+    settings |= o.given(context, ("predict", "paths", "dim", "objective", "threads", "seed")) | o.settings_from(
+        assigned
+    )
     Settings(**settings)
     source, output = o.one_source(sources), output or _new_file(sources[0])
     reading, *writing = io.share_options(o.adapter_options(context), source, *filter(None, [write]))
@@ -87,7 +91,9 @@ def train(
 
     earlier = pathemb.Model.load(start) if start else None
     with working("Reading the graph"):
-        graph = io.load_like(earlier, source, **loading, **reading) if earlier else io.load(source, **loading, **reading)
+        graph = (
+            io.load_like(earlier, source, **loading, **reading) if earlier else io.load(source, **loading, **reading)
+        )
     if writer:
         task, chosen = resolve(graph, Settings(**(dict(earlier.settings) if earlier else {}) | settings))
         writer.check_vectors(dataclasses.replace(graph, task=task), chosen.dim or 0, write)
@@ -96,9 +102,14 @@ def train(
         with ExitStack() as stack:
             executor = stack.enter_context(_dask_client(scheduler)).get_executor() if scheduler else search
             progress = stack.enter_context(live_progress())
-            model = pathemb.train(graph, start=earlier, search=executor, checkpoint=checkpoint, progress=progress, **settings)
+            model = pathemb.train(
+                graph, start=earlier, search=executor, checkpoint=checkpoint, progress=progress, **settings
+            )
     except KeyboardInterrupt:
-        print(f"Stopped. The same command resumes from {checkpoint}." if checkpoint.exists() else "Stopped.", file=sys.stderr)
+        print(
+            f"Stopped. The same command resumes from {checkpoint}." if checkpoint.exists() else "Stopped.",
+            file=sys.stderr,
+        )
         raise
     model.save(output)
     facts = model.describe() | {"model": str(output), "messages": [f"Saved the model as {output}."]}
@@ -113,7 +124,9 @@ def train(
             with working("Writing the vectors"):
                 facts |= of_written(writer.write_vectors(model, write), *facts["messages"])
         except PathembError as error:
-            raise PathembError(f"{error} The model is safe in {output}: `pathemb export` writes its vectors.") from error
+            raise PathembError(
+                f"{error} The model is safe in {output}: `pathemb export` writes its vectors."
+            ) from error
     show(facts, as_json)
 
 

@@ -18,7 +18,10 @@ from pathemb.kernels.rows import exp, fetch
 
 # One direction of one path: where its noise table lies, the rows that noise nodes map to, and its own parameters.
 CHANNEL = np.dtype(
-    [(name, np.int64) for name in ("noise", "noise_count", "first", "count", "path", "source_scale", "target_scale", "block")]
+    [
+        (name, np.int64)
+        for name in ("noise", "noise_count", "first", "count", "path", "source_scale", "target_scale", "block")
+    ]
 )
 _TURNS = 4
 _LOSS_EVERY = 16  # Blocks. Logarithms cost more than the update, and the loss is only for show.
@@ -201,5 +204,14 @@ def train_cell(
                     fetch(table, ahead[k] * width, width)
                 if block >= first:
                     rest, measure = pairs[at : ends[run]], block % _LOSS_EVERY == 0
-                    _update(table, rest[:size], rest[size : 2 * size], own.noise[block & 1, :count], channel, step, own, measure)
+                    _update(
+                        table,
+                        rest[:size],
+                        rest[size : 2 * size],
+                        own.noise[block & 1, :count],
+                        channel,
+                        step,
+                        own,
+                        measure,
+                    )
                 count = coming

@@ -25,7 +25,9 @@ def _weight(value: float, row_total: float, power: float) -> float:
 
 
 @kernel
-def look_ahead(indptr: Array, indices: Array, data: Array, power: float, ahead: Array, out: Array, edges: Array) -> bool:
+def look_ahead(
+    indptr: Array, indices: Array, data: Array, power: float, ahead: Array, out: Array, edges: Array
+) -> bool:
     """Given the weight of the paths that go on from each column, the weight of those from each row.
 
     Returns whether the edges of every row are equally likely. Each edge's share goes to `edges`, unless that is empty.

@@ -26,7 +26,16 @@ def _replace_least(scores: Array, rows: Array, score: float, row: int) -> float:
 
 @kernel
 def keep_best(
-    table: Array, scale: Array, bias: Array, first: int, last: int, queries: Array, blocks: Array, floors: Array, scores: Array, rows: Array
+    table: Array,
+    scale: Array,
+    bias: Array,
+    first: int,
+    last: int,
+    queries: Array,
+    blocks: Array,
+    floors: Array,
+    scores: Array,
+    rows: Array,
 ) -> None:
     """Keeps each query's best among rows `first` to `last` in a heap. `floors` starts at -inf, with LANES to spare."""
     width, spare = table.shape[1], len(floors) - LANES

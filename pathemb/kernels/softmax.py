@@ -208,7 +208,9 @@ def apply_gradients(
         while link >= 0:
             batch = chain[link, 2]
             term = terms[batch, chain[link, 3]]
-            combine(gradient, 0, 1.0, vectors, (batch * vectors.shape[1] + term["vector"]) * width, term["factor"], width)
+            combine(
+                gradient, 0, 1.0, vectors, (batch * vectors.shape[1] + term["vector"]) * width, term["factor"], width
+            )
             own, link = own + term["own"], chain[link, 0]
         if own != 0:
             combine(gradient, 0, 1.0, table, row * width, own, width)

@@ -22,8 +22,15 @@ class Encoder:
 
     def usable(self, features: Mapping[str, Matrix]) -> dict[str, Matrix]:
         """The features that the model knows, with the weights that it gives them."""
-        known = {kind: kept(matrix, self.factors[self.layout[kind]][matrix.indices] != 0) for kind, matrix in features.items()}
-        return {kind: ones_like(matrix) for kind, matrix in known.items()} if self.settings.ignore_feature_weights else known
+        known = {
+            kind: kept(matrix, self.factors[self.layout[kind]][matrix.indices] != 0)
+            for kind, matrix in features.items()
+        }
+        return (
+            {kind: ones_like(matrix) for kind, matrix in known.items()}
+            if self.settings.ignore_feature_weights
+            else known
+        )
 
     def encode(self, features: Mapping[str, Matrix], count: int, crew: Crew) -> Array:
         """Query vectors: zero for an item with nothing usable."""

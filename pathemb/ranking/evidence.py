@@ -8,7 +8,17 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from pathemb.arrays import Array, Matrix, columns_of, compact, from_cells, ones_like, row_counts, scale_columns, unit_length
+from pathemb.arrays import (
+    Array,
+    Matrix,
+    columns_of,
+    compact,
+    from_cells,
+    ones_like,
+    row_counts,
+    scale_columns,
+    unit_length,
+)
 from pathemb.graph import Graph
 from pathemb.kernels.items import Bags
 from pathemb.kernels.overlap import MEASURES, measure_overlap
@@ -32,7 +42,9 @@ class Evidence:
         latest = np.zeros(len(counts), np.float32)
         starts = self._profiles.indptr[:-1][counts > 0]
         latest[counts > 0] = np.maximum.reduceat(task.item_weights[self._profiles.indices], starts)
-        self._priors = np.column_stack([np.log1p(counts), np.log1p(task.popularity()), latest, counts == 1]).astype("f4")
+        self._priors = np.column_stack([np.log1p(counts), np.log1p(task.popularity()), latest, counts == 1]).astype(
+            "f4"
+        )
 
     def linked_targets(self, features: Mapping[str, Matrix], count: int) -> Matrix:
         """The targets of the items that each item links to."""
@@ -42,7 +54,9 @@ class Evidence:
 
     def direct(self, features: Mapping[str, Matrix], pairs: Matrix, crew: Crew) -> Array:
         """A row of numbers for each stored cell of `pairs`."""
-        complete = {kind: from_cells([], [], None, (pairs.shape[0], len(rarity))) for kind, rarity in self._rarity.items()}
+        complete = {
+            kind: from_cells([], [], None, (pairs.shape[0], len(rarity))) for kind, rarity in self._rarity.items()
+        }
         blocks = self._weighted(complete | dict(features))
         if self._own is not None:
             blocks.append(blocks[list(self._rarity).index(str(self._task.item_type))])
@@ -68,7 +82,9 @@ class Evidence:
     def _weighted(self, features: Mapping[str, Matrix]) -> list[Matrix]:
         return [unit_length(scale_columns(features[kind], rarity)) for kind, rarity in self._rarity.items()]
 
-    def _measure(self, queries: Bags, items: Bags, types: int, pairs: Matrix, crew: Crew, *, skip_target: bool) -> Array:
+    def _measure(
+        self, queries: Bags, items: Bags, types: int, pairs: Matrix, crew: Crew, *, skip_target: bool
+    ) -> Array:
         out = np.zeros((pairs.nnz, types, len(MEASURES)), np.float32)
         profiles = self._profiles.indptr, self._profiles.indices, items, self._task.item_weights
 
@@ -79,4 +95,6 @@ class Evidence:
 
         crew.split(measure, pairs.shape[0], 256)
         per_item = out[:, :, :1] / np.maximum(row_counts(self._profiles)[pairs.indices], 1).astype("f4")[:, None, None]
-        return np.sqrt(np.concatenate([np.log1p(out), per_item], axis=2)).reshape(pairs.nnz, types * (len(MEASURES) + 1))
+        return np.sqrt(np.concatenate([np.log1p(out), per_item], axis=2)).reshape(
+            pairs.nnz, types * (len(MEASURES) + 1)
+        )

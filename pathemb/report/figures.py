@@ -33,7 +33,9 @@ def schema(graph: Mapping[str, Any]) -> str:
         parts.append(f'<path d="M{a.real:.0f},{a.imag:.0f} {shape}" class="axis"/>')
     for number, (kind, place) in enumerate(at.items()):
         parts.append(f'<circle cx="{place.real:.0f}" cy="{place.imag:.0f}" r="13" fill="{colour(number)}"/>')
-        parts.append(_text(place.real, place.imag + (30 if place.imag > 135 else -22), f"{kind} ({graph['nodes'][kind]:,})"))
+        parts.append(
+            _text(place.real, place.imag + (30 if place.imag > 135 else -22), f"{kind} ({graph['nodes'][kind]:,})")
+        )
     return _figure("Schema", 400, 270, parts)
 
 
@@ -61,6 +63,8 @@ def bars(caption: str, values: Mapping[str, Mapping[str, float]]) -> str:
         )
         top = 42 * row + 20
         parts += [_text(5, top - 5, name, "start"), _text(465, top + 12, f"{value['mean']:.3f}", "end")]
-        parts.append(f'<rect x="{min(zero, mean):.0f}" y="{top}" width="{abs(mean - zero):.0f}" height="14" class="bar"/>')
+        parts.append(
+            f'<rect x="{min(zero, mean):.0f}" y="{top}" width="{abs(mean - zero):.0f}" height="14" class="bar"/>'
+        )
         parts.append(f'<path d="M{left:.0f},{top + 7} H{right:.0f}" class="interval"/>')
     return _figure(caption, 470, 42 * len(values) + 5, parts)

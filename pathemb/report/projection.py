@@ -16,7 +16,9 @@ def project(vectors: Array) -> Array:
     units = aligned(count, width_of(dim))
     units[:, :dim] = unit_rows(vectors)
     with Crew() as crew:
-        nearest = Scanner(units, np.ones(count, np.float32), np.zeros(count, np.float32)).best(units, _NEIGHBOURS + 1, crew)
+        nearest = Scanner(units, np.ones(count, np.float32), np.zeros(count, np.float32)).best(
+            units, _NEIGHBOURS + 1, crew
+        )
     starts, ends = row_numbers(nearest), nearest.indices
     random, centred = np.random.default_rng(0), units - units.mean(axis=0)
     across, down = (centred @ np.linalg.eigh(centred.T @ centred)[1][:, -2:]).T

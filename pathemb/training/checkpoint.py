@@ -22,7 +22,9 @@ def uninterrupted() -> Iterator[None]:
     """Holds Ctrl-C and SIGTERM back until the block has finished."""
     arrived: list[int] = []
     stops = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
-    handlers = {stop: signal.signal(stop, lambda number, _: arrived.append(number)) for stop in stops if signal.getsignal(stop)}
+    handlers = {
+        stop: signal.signal(stop, lambda number, _: arrived.append(number)) for stop in stops if signal.getsignal(stop)
+    }
     try:
         yield
     finally:
@@ -35,7 +37,9 @@ def uninterrupted() -> Iterator[None]:
 class Checkpoint:
     """What a run has found so far, as `results`, and the trainer of the stage that it is in."""
 
-    def __init__(self, path: FilePath | None, graph: Graph, task: Task | None, settings: Settings, *, resume: bool) -> None:
+    def __init__(
+        self, path: FilePath | None, graph: Graph, task: Task | None, settings: Settings, *, resume: bool
+    ) -> None:
         self._path, self._graph, self._task = path, graph, task
         self._settings = settings.model_dump(mode="json", exclude={"threads"})
         self._active: tuple[str, Trainer] | None = None

@@ -111,7 +111,9 @@ class NetworkTask:
         """Returns each path's mean loss."""
         settings = self._settings
         rate = max(decay * (settings.network_rate or 0.0), 1e-20)
-        bias_rate, scale_rate = (decay * (r or 0.0) / _SHARED_BATCH for r in (settings.path_bias_rate, settings.scale_rate))
+        bias_rate, scale_rate = (
+            decay * (r or 0.0) / _SHARED_BATCH for r in (settings.path_bias_rate, settings.scale_rate)
+        )
         # A block's gradients are all taken before any is applied. That overshoots at a high rate, and sooner where
         # its pairs keep meeting the same few nodes, so such blocks are made shorter.
         self._channels["block"] = np.clip(2 / (rate * (1 + 20 * self._crowding)), 1, LANES)
@@ -129,7 +131,9 @@ class NetworkTask:
             if scale_rate:
                 space.scales[:] = self.scales
             starts, ends, seed = bounds[cell], bounds[cell + 1], self._salt + cell
-            network.train_cell(table, self._pairs, runs, starts, ends, self._noise, owned, self._salt, seed, step, space)
+            network.train_cell(
+                table, self._pairs, runs, starts, ends, self._noise, owned, self._salt, seed, step, space
+            )
 
         for turn in range(len(self._rounds)):  # noqa: B007
             crew.run(train_cell, self.threads)

@@ -49,7 +49,9 @@ class PairwiseTask(RankingTask):
         )
         scratch = aligned(2 * table.shape[1] + len(self.learned) + np.diff(self._bags.indptr).max())
         triples = self.draw(samples, first_seed)
-        loss = pairwise.train_triples(table, self._bags, triples, self.learned, self._biases, step, second_seed, scratch)
+        loss = pairwise.train_triples(
+            table, self._bags, triples, self.learned, self._biases, step, second_seed, scratch
+        )
         return loss / samples
 
     def scanner(self, table: Array, trained: Array) -> Scanner:

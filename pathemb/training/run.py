@@ -51,7 +51,9 @@ def train(
 
 
 class Run:
-    def __init__(self, graph: Graph, settings: Settings, report: Reporter | None, checkpoint: FilePath | None = None) -> None:
+    def __init__(
+        self, graph: Graph, settings: Settings, report: Reporter | None, checkpoint: FilePath | None = None
+    ) -> None:
         self.graph, self.report, self.path = graph, report or (lambda _: None), checkpoint
         self.task, self.settings = resolve(graph, settings)
         check_memory(graph, self.task, self.settings)
@@ -61,7 +63,9 @@ class Run:
         self.checkpoint = Checkpoint(checkpoint, graph, self.task, self.settings, resume=resume)
         self.crew = Crew(self.settings.threads)
 
-    def complete(self, *, search: bool | Executor = False, start: Start | None = None, earlier: Model | None = None) -> Model:
+    def complete(
+        self, *, search: bool | Executor = False, start: Start | None = None, earlier: Model | None = None
+    ) -> Model:
         with self.crew:
             try:
                 self._choose(search)
@@ -90,7 +94,9 @@ class Run:
             results["validation"] = self._validate(split)
             self.checkpoint.release()
         if self.task and self.settings.task_loss == "softmax":
-            self.settings = self.settings.filled(passes=results.get("validation", {}).get("passes", most_passes(self.task)))
+            self.settings = self.settings.filled(
+                passes=results.get("validation", {}).get("passes", most_passes(self.task))
+            )
 
     def _validate(self, split: Split) -> dict[str, Any]:
         # Paths and the original objective have a falling learning rate, so their runs mean little until they end.

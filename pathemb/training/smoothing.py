@@ -84,7 +84,9 @@ def _centre(vectors: Array, trained: Array, crew: Crew) -> None:
     crew.split(centre, len(vectors), 1024)
 
 
-def neighbour_means(graph: Graph, table: Array, known: Array, kind: str, nodes: Array, crew: Crew) -> tuple[Array, Array]:
+def neighbour_means(
+    graph: Graph, table: Array, known: Array, kind: str, nodes: Array, crew: Crew
+) -> tuple[Array, Array]:
     """Of some nodes of a type, the rows of those with `known` neighbours, and the weighted means of these."""
     layout = Layout(graph)
     sums, weights = aligned(len(nodes), table.shape[1]), np.zeros(len(nodes), np.float32)

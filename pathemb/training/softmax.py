@@ -4,7 +4,19 @@ from dataclasses import replace
 
 import numpy as np
 
-from pathemb.arrays import Array, Matrix, compact, kept, reciprocal, row_counts, row_norms, row_numbers, scale_columns, unit_length, with_data
+from pathemb.arrays import (
+    Array,
+    Matrix,
+    compact,
+    kept,
+    reciprocal,
+    row_counts,
+    row_norms,
+    row_numbers,
+    scale_columns,
+    unit_length,
+    with_data,
+)
 from pathemb.graph import Graph
 from pathemb.kernels import softmax
 from pathemb.kernels.lanes import LANES
@@ -111,7 +123,9 @@ class SoftmaxTask(RankingTask):
         def apply(owner: int) -> None:
             scratch = self._heads, np.empty((counts.sum(), 4), np.int32), aligned(table.shape[1])
             gradients = self._terms, counts, self._vectors
-            softmax.apply_gradients(table, self._squares, *gradients, rate, self.settings.task_l2, owner, owners, *scratch)
+            softmax.apply_gradients(
+                table, self._squares, *gradients, rate, self.settings.task_l2, owner, owners, *scratch
+            )
 
         crew.run(apply, owners)
         shared, size = self._shared.sum(axis=0), len(self.learned)

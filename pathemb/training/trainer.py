@@ -97,7 +97,9 @@ class Trainer:
         dim = self.settings.dim or 0
         reach = START_SPREAD * math.sqrt(3) if isinstance(self.ranking, SoftmaxTask) else 0.5 / dim
         seed = int(np.random.default_rng(self.settings.seed).integers(2**62))
-        self.crew.split(lambda first, last: draws.fill_uniform(self.table, first, last, dim, reach, seed), len(self.table))
+        self.crew.split(
+            lambda first, last: draws.fill_uniform(self.table, first, last, dim, reach, seed), len(self.table)
+        )
         fresh = ~start(self) if start else np.ones(self.layout.size, bool)
         if isinstance(self.ranking, SoftmaxTask):
             self.ranking.start_targets(self.table, fresh, self.crew)
@@ -118,7 +120,9 @@ class Trainer:
         losses: dict[str, float] = {}
         jobs: list[Callable[[], object]] = []
         if (ranking := self.ranking) and task_samples:
-            jobs.append(lambda: losses.update({TASK: ranking.train(self.table, task_samples, decay, task_random, self.crew)}))
+            jobs.append(
+                lambda: losses.update({TASK: ranking.train(self.table, task_samples, decay, task_random, self.crew)})
+            )
             if isinstance(ranking, SoftmaxTask):  # It needs the whole crew.
                 jobs.pop()()
         if self.network and network_samples:

@@ -48,7 +48,11 @@ class NetworkXAdapter(Adapter):
         property: str = "embedding",
         overwrite: bool = False,
     ) -> None:
-        given = {"type_attribute": type_attribute, "relation_attribute": relation_attribute, "key_attribute": key_attribute}
+        given = {
+            "type_attribute": type_attribute,
+            "relation_attribute": relation_attribute,
+            "key_attribute": key_attribute,
+        }
         self._options = {name: value for name, value in given.items() if value is not None}
         self._property, self._overwrite = property, overwrite
 
@@ -132,7 +136,9 @@ def _nodes(network: Any, options: dict[str, Any]) -> tuple[dict[str, list[Any]],
     if list(members) == [None]:
         members = {DEFAULT_TYPE: members[None]}
     if untyped := members.get(None):
-        raise PathembError(f"The nodes {examples(untyped)} have no {attribute!r}, and others do. Give every node a type.")
+        raise PathembError(
+            f"The nodes {examples(untyped)} have no {attribute!r}, and others do. Give every node a type."
+        )
     keys, key = {}, options.get("key_attribute")
     for kind, nodes in members.items():
         if key or _OWN_KEY in network.nodes[nodes[0]]:
@@ -143,7 +149,9 @@ def _nodes(network: Any, options: dict[str, Any]) -> tuple[dict[str, list[Any]],
     return members, keys
 
 
-def _relations(network: Any, members: dict[str, list[Any]], name: str | None, weight: str | None) -> tuple[Relation, ...]:
+def _relations(
+    network: Any, members: dict[str, list[Any]], name: str | None, weight: str | None
+) -> tuple[Relation, ...]:
     nodes, kinds = list(chain.from_iterable(members.values())), list(members)
     starts = np.cumsum([0, *map(len, members.values())])
     number = {node: place for place, node in enumerate(nodes)}
@@ -167,7 +175,10 @@ def _relations(network: Any, members: dict[str, list[Any]], name: str | None, we
     weights: Array = np.ones(len(data), np.float32)
     if (weight := weight or "weight") in present:
         given = [each.get(weight) for each in data]
-        weights = check_weights([1 if value is None else value for value in given], lambda n: f"The edge {nodes[sources[n]]!r} - {nodes[targets[n]]!r}")
+        weights = check_weights(
+            [1 if value is None else value for value in given],
+            lambda n: f"The edge {nodes[sources[n]]!r} - {nodes[targets[n]]!r}",
+        )
     name = name or next((choice for choice in ("relation", "type") if choice in present), None)
     names: dict[Any, int] = {}
     labels = np.array([names.setdefault(each.get(name), len(names)) for each in data] if name else 0, np.int64)
@@ -176,7 +187,11 @@ def _relations(network: Any, members: dict[str, list[Any]], name: str | None, we
     groups = (labels * len(kinds) + source_types) * len(kinds) + target_types
     order, relations = np.argsort(groups, kind="stable"), []
     for edges in np.split(order, np.flatnonzero(np.diff(groups[order])) + 1) if len(order) else ():
-        source, target, label = source_types[edges[0]], target_types[edges[0]], data[edges[0]].get(name) if name else None
+        source, target, label = (
+            source_types[edges[0]],
+            target_types[edges[0]],
+            data[edges[0]].get(name) if name else None,
+        )
         relations.append(
             Relation.from_edges(
                 kinds[source],
@@ -207,7 +222,9 @@ def _export(graph: Graph, network: Any, *, as_text: bool) -> Any:
         columns = {"node_" * (name == "type") + name: values for name, values in graph.properties.get(kind, {}).items()}
         columns |= {"type": [kind] * len(nodes)} | ({_OWN_KEY: keys[kind]} if nodes != keys[kind] else {})
         rows = zip(*columns.values(), strict=True)
-        attributes = ({name: value for name, value in zip(columns, row, strict=True) if value is not None} for row in rows)
+        attributes = (
+            {name: value for name, value in zip(columns, row, strict=True) if value is not None} for row in rows
+        )
         network.add_nodes_from(zip(nodes, attributes, strict=True))
     for relation in graph.relations:
         sources, targets = ids[relation.source], ids[relation.target]

@@ -43,7 +43,12 @@ def _write_json(network: Any, file: Any) -> None:
 
 
 _READERS: dict[str, Any] = {"graphml": nx.read_graphml, "gexf": nx.read_gexf, "gml": _read_gml, "json": _read_json}
-_WRITERS: dict[str, Any] = {"graphml": nx.write_graphml, "gexf": nx.write_gexf, "gml": nx.write_gml, "json": _write_json}
+_WRITERS: dict[str, Any] = {
+    "graphml": nx.write_graphml,
+    "gexf": nx.write_gexf,
+    "gml": nx.write_gml,
+    "json": _write_json,
+}
 
 
 def read_file(path: Path) -> Any:

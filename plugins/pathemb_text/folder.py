@@ -79,18 +79,24 @@ class TextAdapter(Adapter):
     def write_graph(self, graph: Graph, destination: Any) -> Written:
         folder, names = Path(destination), graph.names(graph.nodes)
         if (folder.suffix and not folder.is_dir()) or (folder.is_dir() and _files_in(folder)):
-            raise PathembError(f"A graph in text takes several files, and {folder} is no place for them. Name a new folder.")
+            raise PathembError(
+                f"A graph in text takes several files, and {folder} is no place for them. Name a new folder."
+            )
         every = pl.concat([*names.values(), pl.Series([*graph.nodes, *(old.name for old in graph.relations)])])
         if len(unfit := every.filter(every.str.contains(r'[\t\r\n]|^[ "]|^#+$|^%+$| $|^$'))):
             raise PathembError(f"Text files cannot hold the names {examples(unfit)}. Write a .parquet file instead.")
 
         def lines(rows: pl.Series, kind: str, matrix: Matrix, sign: int = 1) -> pl.DataFrame:
             cells = matrix.tocoo()
-            return pl.DataFrame({"a": rows.gather(cells.row), "b": names[kind].gather(cells.col), "w": sign * cells.data})
+            return pl.DataFrame(
+                {"a": rows.gather(cells.row), "b": names[kind].gather(cells.col), "w": sign * cells.data}
+            )
 
         frames = {
             "node_types": [pl.DataFrame({"node": texts, "type": kind}) for kind, texts in names.items()],
-            "network": [lines(names[r.source], r.target, r.matrix).with_columns(t=pl.lit(r.name)) for r in graph.relations],
+            "network": [
+                lines(names[r.source], r.target, r.matrix).with_columns(t=pl.lit(r.name)) for r in graph.relations
+            ],
         }
         if task := graph.task:
             ids = task.items.texts()

@@ -88,7 +88,12 @@ def read_table(path: Path, expected: Sequence[Sequence[str]]) -> Table:
     cells = pl.col(*schema)
     frame = frame.with_columns(cells.str.strip_chars().replace("", None))
     first, others = pl.col("0"), pl.all_horizontal(pl.col(*list(schema)[1:]).is_null())
-    frame = frame.filter(~(others & (first.is_null() | (first.str.starts_with("#") & (len(names) > 1))) | first.str.starts_with("# ").fill_null(False)))
+    frame = frame.filter(
+        ~(
+            others & (first.is_null() | (first.str.starts_with("#") & (len(names) > 1)))
+            | first.str.starts_with("# ").fill_null(False)
+        )
+    )
     if len(long := frame.filter(pl.col(str(len(names))).is_not_null())):
         raise PathembError(
             f"{path}, line {long[LINE][0]}: more fields than the header's {len(names)}. "
@@ -106,7 +111,9 @@ def _parse(body: str, separator: str, schema: dict[str, Any], path: Path, first_
     """polars is fast, and Python's reader knows lines and copes with quotes that are typed by hand."""
     if '"' not in body and separator != " ":
         heading = separator.join(schema) + "\n"
-        frame = pl.read_csv((heading + body).encode(), separator=separator, infer_schema=False, truncate_ragged_lines=True)
+        frame = pl.read_csv(
+            (heading + body).encode(), separator=separator, infer_schema=False, truncate_ragged_lines=True
+        )
         return frame.with_row_index(LINE, offset=first_line)
     reader = csv.reader(io.StringIO(body), delimiter=separator, skipinitialspace=True, strict=separator != "\t")
     rows, line, padding = [], first_line, [None] * len(schema)
@@ -115,13 +122,19 @@ def _parse(body: str, separator: str, schema: dict[str, Any], path: Path, first_
             rows.append((line, *(row + padding)[: len(schema)]))
             line = first_line + reader.line_num
     except csv.Error as error:
-        raise PathembError(f"{path}, line {line}: {error}. Close the quotes, and double any quote inside them.") from None
+        raise PathembError(
+            f"{path}, line {line}: {error}. Close the quotes, and double any quote inside them."
+        ) from None
     return pl.DataFrame(rows, schema={LINE: pl.UInt32, **schema}, orient="row")
 
 
 def _header(lines: list[str], expected: Sequence[Sequence[str]], path: Path) -> tuple[int, str, list[str]]:
     options = [
-        (number, separator, [name.strip() for name in next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])])
+        (
+            number,
+            separator,
+            [name.strip() for name in next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])],
+        )
         for number, line in enumerate(line[:65_536].strip("\n").lstrip("#") for line in lines)
         for separator in _SEPARATORS
     ]

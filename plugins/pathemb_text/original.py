@@ -38,7 +38,9 @@ def _require(records: Records, shape: Shape, least: int, most: int | None = None
     if wrong.any():
         count = records.counts[record := int(np.argmax(wrong))]
         remedy = "Put # before a title" if record == 0 else "Separate the fields by tabs if names have spaces"
-        raise records.error(record, f"{count} field{'s' * int(count != 1)}, not {least}. {remedy}. A line is: {shape.form}")
+        raise records.error(
+            record, f"{count} field{'s' * int(count != 1)}, not {least}. {remedy}. A line is: {shape.form}"
+        )
     if (empty := records.words.index_of("")) is not None:
         for column in range(least):
             if (missing := records.column(column) == empty).any():
@@ -61,7 +63,9 @@ def _node_types(records: Records) -> pl.DataFrame:
 
 def _network(records: Records, types: pl.DataFrame | None, types_file: Path | None) -> Graph:
     usual = max(int(np.bincount(np.minimum(records.counts[:1000], 4), minlength=5)[::-1].argmax() * -1 + 4), 2)
-    unweighted = usual == 2 or (usual == 3 and len(records) > 1 and types is not None and not is_number(records, 2).any())
+    unweighted = usual == 2 or (
+        usual == 3 and len(records) > 1 and types is not None and not is_number(records, 2).any()
+    )
     remarks = usual < 4 and records.words.str.starts_with("#").to_numpy()[records.column(usual)].any()
     _require(records, _EDGES, usual, None if usual == 4 or remarks else usual)
     weights = None if unweighted else check_weights(values_of(records, 2, "weight"), records.place)
@@ -93,7 +97,9 @@ def _network(records: Records, types: pl.DataFrame | None, types_file: Path | No
             cause = f"the edge type {name!r} joins three node types: {', '.join(sorted(joined[name]))}."
             raise records.error(first, f"{cause} Give each pair of types its own edge type.")
         ends = position[sources[edges]], position[targets[edges]], None if weights is None else weights[edges]
-        relations.append(Relation.from_edges(source, name, target, *ends, shape=(len(nodes[source]), len(nodes[target]))))
+        relations.append(
+            Relation.from_edges(source, name, target, *ends, shape=(len(nodes[source]), len(nodes[target])))
+        )
     return Graph(nodes, tuple(relations))
 
 
@@ -133,7 +139,9 @@ def _links(records: Records, known: Keys) -> pl.DataFrame:
     texts_of_values = pl.select(pl.when(valued).then(parts["value"])).to_series()
     values = checked_numbers(texts_of_values, lambda n: rest.place(owners[n]), "value")
     columns = {"id": words.gather(rest.column(0)[owners]), "node": parts["node"].zip_with(valued, entries)}
-    return pl.concat([links, pl.DataFrame(columns | {"value": values, "line": rest.lines[owners]})]).sort("line", maintain_order=True)
+    return pl.concat([links, pl.DataFrame(columns | {"value": values, "line": rest.lines[owners]})]).sort(
+        "line", maintain_order=True
+    )
 
 
 def _with_task(graph: Graph, feature_file: Path, target_file: Path, types_file: Path | None) -> Graph:
@@ -153,7 +161,9 @@ def _with_task(graph: Graph, feature_file: Path, target_file: Path, types_file: 
         return from_cells(rows[used], columns[used], values[used], (len(items), len(graph.nodes[kind])))
 
     target_type = next(kind for kind, keys in graph.nodes.items() if keys.find(targets["node"].head(1))[0] >= 0)
-    _check_known(targets, graph.nodes[target_type], target_file, f"is not a {target_type}, as the first target is. Keep one type")
+    _check_known(
+        targets, graph.nodes[target_type], target_file, f"is not a {target_type}, as the first target is. Keep one type"
+    )
     labels = targets["value"].to_numpy()
     if not (labels > 0).any():
         raise PathembError(f"{target_file} has no label above zero. Mark each item's true targets with 1.")

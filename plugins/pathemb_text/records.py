@@ -54,7 +54,9 @@ def values_of(records: Records, column: int, what: str) -> Array:
     fields = records.column(column)
     used = np.flatnonzero(mark(fields, len(records.words)))
     values = np.ones(len(records.words) + 1)
-    values[used] = checked_numbers(records.words.gather(used), lambda n: records.place(int(np.argmax(fields == used[n]))), what)
+    values[used] = checked_numbers(
+        records.words.gather(used), lambda n: records.place(int(np.argmax(fields == used[n]))), what
+    )
     return np.asarray(values[fields])
 
 
@@ -148,5 +150,8 @@ def _is_header(records: Records, record: int, numbers_follow: bool) -> bool:
 
 def _recurs(records: Records, record: int) -> bool:
     """Whether one of a line's first two fields is a name further down, which a title's or a header's is not."""
-    own, rest = records.fields[records.starts[record] :][: min(records.counts[record], 2)], records.take(slice(record + 1, None))
+    own, rest = (
+        records.fields[records.starts[record] :][: min(records.counts[record], 2)],
+        records.take(slice(record + 1, None)),
+    )
     return any((rest.column(column) == field).any() for field in own for column in (0, 1))

@@ -96,7 +96,9 @@ def _split(data: Array, separator: int, quotes: bool, text: Array, tokens: Array
         if end > begin or separator != WHITESPACE:
             one, two = np.uint64(end - begin), np.uint64(0x243F6A8885A308D3)
             for place in range(begin, end):
-                one = (one ^ (one >> np.uint64(29)) ^ text[np.uint64(place)]) * np.uint64(0x9E3779B97F4A7C15) + np.uint64(1)
+                one = (one ^ (one >> np.uint64(29)) ^ text[np.uint64(place)]) * np.uint64(
+                    0x9E3779B97F4A7C15
+                ) + np.uint64(1)
                 two = (two ^ (two >> np.uint64(31)) ^ text[np.uint64(place)]) * np.uint64(0xBF58476D1CE4E5B9)
             tokens[found, 0], tokens[found, 1], tokens[found, 2] = one, two, end
             found += 1
@@ -202,4 +204,6 @@ def scan(data: memoryview, dialect: Dialect, path: Path) -> Records:
     per_line = np.concatenate(counts)
     lines = np.flatnonzero(per_line)
     per_line = per_line[lines]
-    return Records(path, words, np.concatenate(fields), np.cumsum(per_line, dtype=np.int64) - per_line, per_line, lines + 1)
+    return Records(
+        path, words, np.concatenate(fields), np.cumsum(per_line, dtype=np.int64) - per_line, per_line, lines + 1
+    )

@@ -26,7 +26,9 @@ def read_bytes(path: Path) -> memoryview:
             else:
                 data = memoryview(bytearray(file.read()))
     except (OSError, EOFError, zlib.error) as error:
-        raise PathembError(f"Cannot read {path}: {getattr(error, 'strerror', None) or error}. Check the file.") from error
+        raise PathembError(
+            f"Cannot read {path}: {getattr(error, 'strerror', None) or error}. Check the file."
+        ) from error
     return data[3:] if data[:3] == codecs.BOM_UTF8 else data
 
 

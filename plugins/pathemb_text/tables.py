@@ -48,7 +48,9 @@ class _Parts:
     properties: list[tuple[str, pl.Series, pl.Series]] = field(default_factory=list)
     key_names: dict[str, str] = field(default_factory=dict)
 
-    def add_edges(self, signature: tuple[str, str, str], sources: pl.Series, targets: pl.Series, weights: Array) -> None:
+    def add_edges(
+        self, signature: tuple[str, str, str], sources: pl.Series, targets: pl.Series, weights: Array
+    ) -> None:
         present = targets.is_not_null()
         self.keys.setdefault(signature[0], []).append(sources)
         self.keys.setdefault(signature[2], []).append(targets := targets.filter(present))
@@ -56,7 +58,10 @@ class _Parts:
 
     def graph(self) -> Graph:
         # A text file cannot say that 7 is a number, so it matches the 7 of a typed table.
-        dtypes = {kind: parts[0].dtype if len({p.dtype for p in parts}) == 1 else pl.String for kind, parts in self.keys.items()}
+        dtypes = {
+            kind: parts[0].dtype if len({p.dtype for p in parts}) == 1 else pl.String
+            for kind, parts in self.keys.items()
+        }
 
         def joined(kind: str, parts: Any) -> pl.Series:
             return pl.concat([part.cast(dtypes[kind]) for part in parts])
@@ -119,7 +124,9 @@ class TableAdapter(Adapter):
     def write_vectors(self, model: Model, destination: Any) -> Written:
         frame = vector_frame(model)
         if _file(destination).suffix.lower() != ".parquet":
-            frame = frame.with_columns(pl.col("vector").arr.to_struct(list(map(str, range(model.dim))))).unnest("vector")
+            frame = frame.with_columns(pl.col("vector").arr.to_struct(list(map(str, range(model.dim))))).unnest(
+                "vector"
+            )
         _write(frame, destination)
         return Written([f"Wrote {len(frame):,} vectors to {destination}."])
 
@@ -134,7 +141,11 @@ def _tables(source: Any) -> Iterator[tuple[Table, str, dict[str, str]]]:
         pairs = (pair.split("=") for pair in (parsed["keys"] or "").split(",") if pair)
         keys, path = {column.strip(): kind.strip() for column, kind in pairs}, Path(parsed["name"])
         if frame is None:
-            yield read_table(path, [list(keys)] if keys else [_WHOLE, ("source", "target")]), path.name.split(".")[0], keys
+            yield (
+                read_table(path, [list(keys)] if keys else [_WHOLE, ("source", "target")]),
+                path.name.split(".")[0],
+                keys,
+            )
         else:
             yield from_frame(parsed["name"], frame), parsed["name"], keys
 
@@ -146,7 +157,9 @@ def _key_column(table: Table, name: str, *, required: bool) -> pl.Series:
     if values.dtype.is_nested():
         raise PathembError(f"{table.name}: the key column {name!r} holds lists. Give each key a row of its own.")
     if required and values.has_nulls():
-        raise PathembError(f"{table.place(values.is_null().arg_true()[0])}: {name} is empty. Fill it in, or remove the row.")
+        raise PathembError(
+            f"{table.place(values.is_null().arg_true()[0])}: {name} is empty. Fill it in, or remove the row."
+        )
     return values.cast(pl.Int64 if values.dtype.is_integer() and values.dtype != pl.UInt64 else pl.String)
 
 
@@ -191,7 +204,9 @@ def _add_whole(parts: _Parts, table: Table, weight: str | None) -> None:
             own = [column for column in part.columns if column.startswith(f"{kind}.")]
             parts.properties += [(kind, sources, part.values(column).alias(column[len(kind) + 1 :])) for column in own]
         else:
-            parts.add_edges((kind, relation, target), sources, _key_column(part, "target", required=True), _weights(part, weight))
+            parts.add_edges(
+                (kind, relation, target), sources, _key_column(part, "target", required=True), _weights(part, weight)
+            )
 
 
 def _file(destination: Any) -> Path:

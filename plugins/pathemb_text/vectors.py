@@ -8,7 +8,18 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from pathemb.plugin import Adapter, Array, Graph, Keys, Model, PathembError, Written, check_writable, examples, replacing
+from pathemb.plugin import (
+    Adapter,
+    Array,
+    Graph,
+    Keys,
+    Model,
+    PathembError,
+    Written,
+    check_writable,
+    examples,
+    replacing,
+)
 from pathemb_text.source import decode, read_bytes
 
 _ROWS_AT_ONCE = 16_384
@@ -18,7 +29,9 @@ def word2vec_names(graph: Graph) -> dict[str, pl.Series]:
     names = graph.names(graph.nodes)
     every = pl.concat(names.values())
     if len(unfit := every.filter(every.str.contains(r"[ \t\r\n]|^$"))):
-        raise PathembError(f"The word2vec format cannot hold names with spaces, such as {examples(unfit)}. Use .parquet.")
+        raise PathembError(
+            f"The word2vec format cannot hold names with spaces, such as {examples(unfit)}. Use .parquet."
+        )
     return names
 
 
@@ -33,7 +46,9 @@ def write_word2vec(model: Model, path: Path, *, binary: bool) -> Written:
             for start in range(0, len(keys), _ROWS_AT_ONCE):
                 some, rows = texts.slice(start, _ROWS_AT_ONCE), vectors[start : start + _ROWS_AT_ONCE].astype("<f4")
                 if binary:
-                    file.writelines(b"%b %b\n" % (name.encode(), row.tobytes()) for name, row in zip(some, rows, strict=True))
+                    file.writelines(
+                        b"%b %b\n" % (name.encode(), row.tobytes()) for name, row in zip(some, rows, strict=True)
+                    )
                 else:
                     frame = pl.from_numpy(rows, orient="row").insert_column(0, some.alias("name"))
                     frame.write_csv(file, separator=" ", include_header=False, quote_style="never")
