@@ -14,7 +14,7 @@ from pathemb_neo4j.cypher import PREDICTED, UNLABELLED, key_of, literal, shown
 from pathemb_neo4j.properties import Properties
 
 EXTRA_DIMENSIONS = 2
-_FETCHED = 500  # The index is approximate. Asking it for ten loses up to a fifth of the true ten.
+_FETCHED = 400  # The index is approximate. Asking it for ten loses up to a fifth of the true ten.
 
 
 class RankingForm:

@@ -234,4 +234,5 @@ class Writer:
         dimensions = dim + EXTRA_DIMENSIONS * (title == self._properties.target)
         return f"""CREATE VECTOR INDEX {name(self._properties.index(kind, title))} IF NOT EXISTS
             FOR (n:{name(kind)}) ON n.{name(title)}
-            OPTIONS {{indexConfig: {{`vector.dimensions`: {dimensions}, `vector.similarity_function`: 'cosine'}}}}"""
+            OPTIONS {{indexConfig: {{`vector.dimensions`: {dimensions}, `vector.similarity_function`: 'cosine',
+                `vector.quantization.enabled`: false}}}}"""

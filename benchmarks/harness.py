@@ -1,0 +1,63 @@
+"""Timing, and the table of results."""
+
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import pathemb
+from benchmarks.graphs import skewed
+
+PATHEMB = Path(sys.executable).with_name("pathemb")
+
+
+def timed(job: Callable[[], Any]) -> tuple[float, Any]:
+    began = time.perf_counter()
+    result = job()
+    return time.perf_counter() - began, result
+
+
+def fastest(job: Callable[[], Any], repeats: int = 3) -> float:
+    return min(timed(job)[0] for _ in range(repeats))
+
+
+def command(*arguments: object) -> tuple[float, int]:
+    """Seconds and peak bytes of a program."""
+    began = time.perf_counter()
+    process = subprocess.Popen(list(map(str, arguments)), stdout=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
+    process.returncode = os.waitstatus_to_exitcode(status)
+    if process.returncode:
+        raise subprocess.CalledProcessError(process.returncode, process.args)
+    return time.perf_counter() - began, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+
+
+@dataclass(frozen=True)
+class Bench:
+    data: Path
+    work: Path
+    original: Path | None
+    largest: int
+    misses: list[str] = field(default_factory=list, compare=False)
+
+    @cache  # noqa: B019
+    def generated(self, edges: int, suffix: str = "") -> Path:
+        """A generated graph as a folder of text, or in the format of `suffix`."""
+        path = self.work / f"skewed{edges}{suffix}"
+        if not path.exists():
+            pathemb.convert(skewed(edges), path)
+        return path
+
+    def note(self, name: str, text: str) -> None:
+        print(f"| {name} | {text} | | |", flush=True)
+
+    def check(self, name: str, value: float, unit: str, must: float, detail: str = "", *, at_most: bool = False) -> None:
+        met = value <= must if at_most else value >= must
+        self.misses.extend([name] * (not met))
+        bound = f"{'≤' if at_most else '≥'} {must:g}{unit}"
+        print(f"| {name} | {value:.3g}{unit}{f' ({detail})' * bool(detail)} | {bound} | {'met' if met else 'MISSED'} |", flush=True)
