@@ -11,7 +11,7 @@ from pathemb.kernels.compiler import helper, kernel
 from pathemb.kernels.lanes import prefetch
 
 _CERTAIN = 2**31 - 1
-_AHEAD = 24
+_AHEAD = 32
 
 
 @helper
@@ -64,25 +64,32 @@ def fill_alias(indptr: Array, values: Array, weights: Array, table: Array) -> No
 
 @kernel
 def draw(table: Array, seed: int, out: Array) -> None:
+    """A table with more rows than draws is swept, one draw to a stretch: as exact, and kinder to the cache."""
+    sweep, stretch = len(table) > len(out), 1 / max(len(out), 1)
     for n in range(len(out)):
-        out[n] = pick(table, 0, len(table), uniform(seed, n))
+        chance = uniform(seed, n)
+        if sweep:
+            chance = min((n + chance) * stretch, 1 - 2.0**-53)
+            prefetch(table, 3 * min(int((n + _AHEAD + uniform(seed, n + _AHEAD)) * stretch * len(table)), len(table) - 1))
+        out[n] = pick(table, 0, len(table), chance)
 
 
 @kernel
 def step(indptr: Array, table: Array, seed: int, nodes: Array, out: Array) -> None:
-    """Moves each node to a neighbour. A table of one column lists neighbours that are equally likely."""
-    for n in range(len(nodes)):
+    """Moves each node to a neighbour. A table of one column lists neighbours that are equally likely.
+
+    Three stages run a little apart, so that what each fetches is there for the next.
+    """
+    for n in range(len(nodes) + _AHEAD):
         if n + _AHEAD < len(nodes):
             prefetch(indptr, nodes[n + _AHEAD])
-        node = np.uint64(nodes[n])
-        start, count = indptr[node], indptr[node + np.uint64(1)] - indptr[node]
-        if table.shape[1] == 1:
-            out[n] = start + int(uniform(seed, n) * count)
-        else:
-            out[n] = pick(table, start, count, uniform(seed, n))
-    if table.shape[1] == 1:  # A loop of its own lets many of these cache misses overlap.
-        for n in range(len(nodes)):
-            out[n] = table[np.uint64(out[n]), 0]
+        if n < len(nodes):
+            node = np.uint64(nodes[n])
+            out[n] = row = indptr[node] + int(uniform(seed, n) * (indptr[node + np.uint64(1)] - indptr[node]))
+            prefetch(table, row * table.shape[1])
+        if n >= _AHEAD:
+            done = np.uint64(n - _AHEAD)
+            out[done] = table[np.uint64(out[done]), 0] if table.shape[1] == 1 else pick(table, out[done], 1, uniform(seed, -n))
 
 
 @kernel

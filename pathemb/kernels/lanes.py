@@ -94,6 +94,20 @@ def store(_: Any, array: Any, at: Any, value: Any) -> Any:
 
 
 @intrinsic
+def matches(_: Any, array: Any, at: Any, value: Any) -> Any:
+    """1 in each lane where an array of int32 holds `value`, else 0."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        integers = ir.VectorType(_INT, LANES)
+        found = builder.load(_address(context, builder, signature, arguments, LANES), align=4, typ=_of(LANES))
+        wanted = context.cast(builder, arguments[2], value, types.int32)
+        wanted = _shuffle(builder, builder.insert_element(ir.Constant(integers, ir.Undefined), wanted, _INT(0)), [0] * LANES)
+        return builder.uitofp(builder.icmp_signed("==", builder.bitcast(found, integers), wanted), _of(LANES))
+
+    return Vector(LANES)(array, at, value), generate
+
+
+@intrinsic
 def prefetch(_: Any, array: Any, at: Any) -> Any:
     """Start bringing the cache line of ``array.flat[at]`` near."""
 
@@ -101,7 +115,7 @@ def prefetch(_: Any, array: Any, at: Any) -> Any:
         address = builder.bitcast(_address(context, builder, signature, arguments, 1), cgutils.voidptr_t)
         kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _INT, _INT, _INT])
         function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(function, [address, _INT(0), _INT(2), _INT(1)])
+        builder.call(function, [address, _INT(0), _INT(3), _INT(1)])
 
     return types.void(array, at), generate
 

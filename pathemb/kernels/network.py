@@ -4,7 +4,6 @@ Threads never touch the same row at once. A salted hash splits the rows into par
 parts of their two ends, and a thread trains a cell while it owns those two parts.
 """
 
-import math
 from typing import NamedTuple
 
 import numpy as np
@@ -13,18 +12,18 @@ from pathemb.arrays import Array
 from pathemb.kernels import tiles
 from pathemb.kernels.compiler import helper, kernel
 from pathemb.kernels.draws import pick, uniform
-from pathemb.kernels.lanes import LANES, exceeds, load, load_tile, maximum, row_sums, store, total, zeros
-from pathemb.kernels.rows import exp, fetch
+from pathemb.kernels.lanes import LANES, exceeds, load, load_tile, matches, maximum, row_sums, store, total, zeros
+from pathemb.kernels.rows import exp, fetch, softplus
 
 # One direction of one path: where its noise table lies, the rows that noise nodes map to, and its own parameters.
+# A mask maps a row to the first of its group, whose rows always have one owner.
 CHANNEL = np.dtype(
     [
         (name, np.int64)
-        for name in ("noise", "noise_count", "first", "count", "path", "source_scale", "target_scale", "block")
+        for name in ("noise", "noise_count", "first", "count", "path", "source_scale", "target_scale", "block", "source_mask", "target_mask")
     ]
 )
-_TURNS = 4
-_LOSS_EVERY = 16  # Blocks. Logarithms cost more than the update, and the loss is only for show.
+_TURN = 128  # Blocks of one run, before the next run has its turn.
 
 
 class Step(NamedTuple):
@@ -48,6 +47,7 @@ class Workspace(NamedTuple):
     pulls: Array
     slopes: Array
     weights: Array
+    ends: Array
     noise: Array
 
 
@@ -59,14 +59,15 @@ def part_of(row: int, salt: int, parts: int) -> int:
 
 
 @kernel
-def deal(ends: Array, firsts: Array, cells: Array, salt: int, at: int, pairs: Array, bounds: Array) -> None:
+def deal(ends: Array, firsts: Array, masks: Array, cells: Array, salt: int, at: int, pairs: Array, bounds: Array) -> None:
     """Sorts the pairs ``ends[0], ends[1]`` by cell into `pairs`, from `at` on, as rows. ``ends[2]`` is scratch."""
     for cell in range(len(bounds)):
         bounds[cell] = 0
     for n in range(ends.shape[1]):
         ends[0, n] += firsts[0]
         ends[1, n] += firsts[1]
-        ends[2, n] = part_of(ends[0, n], salt, len(cells)) * len(cells) + part_of(ends[1, n], salt, len(cells))
+        source, target = ends[0, n] & masks[0], ends[1, n] & masks[1]
+        ends[2, n] = part_of(source, salt, len(cells)) * len(cells) + part_of(target, salt, len(cells))
     for n in range(ends.shape[1]):
         ends[2, n] = cells.flat[ends[2, n]]
         bounds[np.uint64(ends[2, n] + 1)] += 1
@@ -89,25 +90,45 @@ def _draw_noise(noise: Array, channel: Array, owned: Array, salt: int, seed: int
         node = pick(noise, channel["noise"], channel["noise_count"], uniform(seed, 2 * (n + k)))  # type: ignore[arg-type]
         anyone = int(uniform(seed, 2 * (n + k) + 1) * channel["count"])
         out[kept] = row = channel["first"] + (anyone if node < 0 else node)
-        kept += owned[part_of(row, salt, len(owned))]  # type: ignore[arg-type]
+        kept += owned[part_of(row & channel["target_mask"], salt, len(owned))]  # type: ignore[arg-type]
     return kept
+
+
+@helper
+def _fetch_some(table: Array, rows: Array, done: int, count: int) -> int:
+    for n in range(done, min(done + count, len(rows))):
+        fetch(table, rows[np.uint64(n)] * table.shape[1], table.shape[1])
+    return done + count
+
+
+@helper
+def _measure(scores: Array, weights: Array, noise: int, hinge: bool) -> float:
+    """A block's summed loss. Row `noise` of `scores` and `weights` is that of the true pairs."""
+    loss = 0.0
+    for k in range(noise + (not hinge)):
+        for i in range(LANES):
+            margin = 1 + scores[k, i] - scores[noise, i]
+            loss += weights[k, i] * (max(margin, 0.0) if hinge else softplus(scores[k, i] * (1 - 2 * (k == noise))))
+    return loss
 
 
 @helper
 def _update(
     table: Array, block: Array, coming: Array, noise: Array, channel: Array, step: Step, own: Workspace, measure: bool
 ) -> None:
-    """One gradient step on a block of pairs. Meanwhile the rows of the `coming` block are fetched."""
-    width, size = table.shape[1], len(block)
+    """One gradient step on a block of pairs. The `coming` rows are fetched a few at a time, to hide their latency."""
+    width, size, count = table.shape[1], len(block), len(noise)
     sources, pulls, slopes, weights = own.sources, own.pulls, own.slopes, own.weights
     scaled, bias = step.scale_rate > 0, own.biases[channel["path"]]
     source_scale, target_scale = channel["source_scale"] * width, channel["target_scale"] * width
+    fetched, stride = 0, LANES // max(step.negatives, 1)
 
-    # A short block repeats its last pair, with weight 0.
+    for i in range(LANES):  # A short block repeats its last pair, with weight 0.
+        own.ends[0, i] = block[min(i, size - 1), 0] & channel["source_mask"]
+        own.ends[1, i] = block[min(i, size - 1), 1] & channel["target_mask"]
+        weights[count, i] = i < size
     for i in range(LANES):
-        source, target = block[min(i, size - 1), 0] * width, block[min(i, size - 1), 1] * width
-        weights[i] = i < size
-        sums = zeros()
+        source, target, sums = block[min(i, size - 1), 0] * width, block[min(i, size - 1), 1] * width, zeros()
         for c in range(0, width, LANES):
             x = load(table, source + c)
             if scaled:
@@ -115,53 +136,41 @@ def _update(
             store(sources, (c + i) * LANES, x)
             sums += x * load(table, target + c)
         store(pulls, i * LANES, sums)
-    positive, live = row_sums(load_tile(pulls, 0)) + bias, load(weights, 0)
-    attraction = zeros() if step.hinge else live / (1.0 + exp(positive))
-    repulsion, loss = zeros(), 0.0
-    if measure and not step.hinge:
-        store(slopes, 0, 1.0 + exp(0.0 - positive))
-        for i in range(size):
-            loss += math.log(slopes[i])
+    positive, live = row_sums(load_tile(pulls, 0)) + bias, load(weights, count * LANES)
+    store(slopes, count * LANES, positive)
 
-    # A pair's own ends are always among the rows owned, so as noise they are drawn too often, and count for less.
-    fraction = np.float32(step.negatives / own.noise.shape[1])
-    fetched = 0
-    for k in range(len(noise)):
-        for i in range(size):
-            weights[i] = fraction if (noise[k] == block[i, 0]) | (noise[k] == block[i, 1]) else np.float32(1)
-        negative, weight = tiles.dots(sources, 0, table, noise[k] * width, width) + bias, load(weights, 0)
-        if step.hinge:
-            slope = weight * exceeds(1.0 + negative, positive)
-            attraction += slope
-            loss += total(weight * maximum(1.0 + negative - positive, 0.0))
-        else:
-            slope = weight / (1.0 + exp(0.0 - negative))
-            if measure:
-                store(slopes, k * LANES, 1.0 + exp(negative))
-                for i in range(size):
-                    loss += weights[i] * math.log(slopes[k * LANES + i])
+    # The groups of a pair's ends are always owned, so as noise they are drawn too often, and count for less.
+    discount = np.float32(1 - step.negatives / max(own.noise.shape[1], 1))
+    for k in range(count):
+        store(slopes, k * LANES, tiles.dots(sources, 0, table, noise[k] * width, width) + bias)
+        group = noise[k] & channel["target_mask"]
+        own_end = maximum(matches(own.ends, 0, group), matches(own.ends, LANES, group))
+        store(weights, k * LANES, live * (1.0 - discount * own_end))
+        fetched = _fetch_some(table, coming, fetched, stride)
+    if measure:
+        own.losses[channel["path"], 0] += _measure(slopes, weights, count, step.hinge)
+        own.losses[channel["path"], 1] += size
+    attraction, repulsion = zeros() if step.hinge else live / (1.0 + exp(positive)), zeros()
+    for k in range(count):
+        negative, slope = load(slopes, k * LANES), load(weights, k * LANES)
+        slope *= exceeds(1.0 + negative, positive) if step.hinge else 1.0 / (1.0 + exp(0.0 - negative))
         repulsion += slope
         store(slopes, k * LANES, slope * -step.rate)
-        weights[LANES + k] = total(weight)
-        while fetched * len(noise) < (k + 1) * len(coming):
-            fetch(table, coming[fetched, 0] * width, width)
-            fetched += 1
+    if step.hinge:
+        attraction = repulsion
     own.biases[channel["path"]] += step.bias_rate * total(attraction - repulsion)
-    if measure:
-        own.losses[channel["path"], 0] += loss
-        own.losses[channel["path"], 1] += size
 
     tiles.mix_rows(pulls, slopes, table, noise, width)
     decay = np.float32(step.rate * step.l2)
-    for k in range(len(noise)):
-        keep = max(1 - decay * weights[LANES + k], 0.0)
+    for k in range(count):
+        keep = max(1 - decay * total(load(weights, k * LANES)), 0.0) if decay else 1.0
         tiles.add_mix(table, noise[k] * width, keep, load(slopes, k * LANES), sources, width)
+        fetched = _fetch_some(table, coming, fetched, stride)
 
     store(slopes, 0, attraction * step.rate)
     for i in range(size):
-        source, target, factor = block[i, 0] * width, block[i, 1] * width, slopes[i]
-        if i < len(coming):
-            fetch(table, coming[i, 1] * width, width)
+        source, target, factor = block[i, 0] * width, block[i, 1] * width, slopes[0, i]
+        fetched = _fetch_some(table, coming, fetched, 2)
         for c in range(0, width, LANES):
             y = load(table, target + c)
             store(table, target + c, (1 - decay) * y + factor * load(sources, (c + i) * LANES))
@@ -179,6 +188,7 @@ def _update(
 def train_cell(
     table: Array,
     pairs: Array,
+    rows: Array,
     runs: Array,
     starts: Array,
     ends: Array,
@@ -189,29 +199,29 @@ def train_cell(
     step: Step,
     own: Workspace,
 ) -> None:
-    """Trains on ``pairs[starts[r]:ends[r]]`` for each run r, whose channel is ``runs[r]``. The runs take turns."""
-    width, draws = table.shape[1], own.noise.shape[1]
-    for turn in range(_TURNS):
+    """Trains on ``pairs[starts[r]:ends[r]]`` for each run r, whose channel is ``runs[r]``. The runs take turns.
+
+    `rows` is `pairs`, flat.
+    """
+    draws, first, more = own.noise.shape[1], 0, True
+    while more:
+        more = False
         for run in range(len(runs)):
             channel, size, count = runs[run], runs[run]["block"], 0
             blocks = (ends[run] - starts[run] + size - 1) // size
-            first, last = (blocks * turn + run % _TURNS) // _TURNS, (blocks * (turn + 1) + run % _TURNS) // _TURNS
+            more |= blocks > first + _TURN
             # Noise is drawn one block ahead, so that its rows arrive in time.
-            for block in range(first - 1, last if last > first else -1):
+            for block in range(first - 1, min(blocks, first + _TURN) if blocks > first else -1):
                 at, ahead = starts[run] + block * size, own.noise[(block + 1) & 1]
-                coming = _draw_noise(noise, channel, owned, salt, seed, (at + size) * draws, ahead)
-                for k in range(coming):
-                    fetch(table, ahead[k] * width, width)
-                if block >= first:
-                    rest, measure = pairs[at : ends[run]], block % _LOSS_EVERY == 0
-                    _update(
-                        table,
-                        rest[:size],
-                        rest[size : 2 * size],
-                        own.noise[block & 1, :count],
-                        channel,
-                        step,
-                        own,
-                        measure,
-                    )
-                count = coming
+                drawn = _draw_noise(noise, channel, owned, salt, seed, (at + size) * draws, ahead)
+                _fetch_some(table, ahead, 0, drawn)
+                coming = rows[2 * (at + size) : 2 * min(at + 2 * size, ends[run])]
+                if block < first:
+                    _fetch_some(table, coming, 0, len(coming))
+                else:
+                    # Logarithms cost more than the update, so the loss is taken once a turn, or at least once.
+                    measure = block == first + _TURN - 1 or own.losses[channel["path"], 1] == 0
+                    now = pairs[at : min(at + size, ends[run])]
+                    _update(table, now, coming, own.noise[block & 1, :count], channel, step, own, measure)
+                count = drawn
+        first += _TURN

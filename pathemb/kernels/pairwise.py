@@ -10,7 +10,7 @@ from pathemb.kernels.compiler import helper, kernel
 from pathemb.kernels.draws import pick, uniform
 from pathemb.kernels.items import Bags, fetch_bag
 from pathemb.kernels.lanes import LANES, load, store, total, zeros
-from pathemb.kernels.rows import clear, combine, dot, fetch
+from pathemb.kernels.rows import clear, combine, dot, fetch, softplus
 
 LOSSES = ("hinge", "bpr", "logistic")
 
@@ -43,11 +43,6 @@ def draw_triples(
 
 
 @helper
-def _softplus(x: float) -> float:
-    return max(x, 0.0) + math.log1p(math.exp(-abs(x)))
-
-
-@helper
 def _loss(kind: int, true: float, false: float) -> tuple[float, float, float]:
     """The loss, and how hard it pulls on each score."""
     if kind == 0:
@@ -55,8 +50,8 @@ def _loss(kind: int, true: float, false: float) -> tuple[float, float, float]:
         return max(1 + false - true, 0.0), pull, -pull
     if kind == 1:
         pull = 1 / (1 + math.exp(true - false))
-        return _softplus(false - true), pull, -pull
-    return _softplus(-true) + _softplus(false), 1 / (1 + math.exp(true)), -1 / (1 + math.exp(-false))
+        return softplus(false - true), pull, -pull
+    return softplus(-true) + softplus(false), 1 / (1 + math.exp(true)), -1 / (1 + math.exp(-false))
 
 
 @kernel

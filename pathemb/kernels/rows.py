@@ -1,5 +1,7 @@
 """Arithmetic on rows of flat float32 arrays. A row is given by its array and the place where it starts."""
 
+import math
+
 from pathemb.arrays import Array
 from pathemb.kernels.compiler import helper
 from pathemb.kernels.lanes import LANES, Lanes, load, maximum, minimum, prefetch, store, total, zeros
@@ -49,3 +51,8 @@ def exp(x: Lanes) -> Lanes:
     for _ in range(8):
         power *= power
     return power
+
+
+@helper
+def softplus(x: float) -> float:
+    return max(x, 0.0) + math.log1p(math.exp(-abs(x)))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,17 +15,21 @@ from pathemb.metapath import parse
 from pathemb.sampling import PathSampler
 from pathemb.settings import MetaPath, Settings
 from pathemb.table import Layout, aligned
+from pathemb.training.schedule import cells_of, share_out, tournament
 
-_LONGEST_RUN = 16_384
+_LONGEST_RUN = 32_768
 _LEAST_SHARE = 8192  # A thread with fewer samples in a chunk costs more than it gives.
+# Hardware prefetching runs on into the next rows, and would take them from their owner. So neighbouring rows go
+# together, except in small types, whose rows are too busy to lump.
+_GROUP, _LEAST_GROUPED = 16, 4096
 _SHARED_BATCH = 100  # Every sample of a path pulls on its bias and scales, so they step by the mean of so many.
 
 
-def tournament(threads: int) -> Array:
-    """For each round and thread, the two parts that it owns. Every two parts meet once, by the circle method."""
-    rounds = 2 * threads - 1
-    turn, seat = np.ogrid[:rounds, :threads]
-    return np.stack([(turn + seat) % rounds, np.where(seat == 0, rounds, (turn - seat) % rounds)], axis=-1)
+class _Direction(NamedTuple):
+    sampler: PathSampler
+    reverse: bool
+    firsts: Array
+    masks: Array
 
 
 class NetworkTask:
@@ -37,35 +42,33 @@ class NetworkTask:
         self.paths, self._settings = paths, settings
         layout = Layout(graph)
         self.reached = np.zeros(layout.size, bool)
-        self._samplers: list[PathSampler] = []
-        self._directions: list[tuple[PathSampler, bool, Array]] = []
-        channels, shares, noise_size = [], [], 0
+        self._directions: list[_Direction] = []
+        channels, shares, tables, noise_size = [], [], [], 0
         for number, path in enumerate(paths):
             hops = parse(graph, path.pattern)
-            self._samplers.append(sampler := PathSampler(hops, path))
-            sides, one_type = (layout[hops[0].start], layout[hops[-1].end]), len(sampler.noise) == 1
+            sampler, sides = PathSampler(hops, path), (layout[hops[0].start], layout[hops[-1].end])
+            reached, noise = sampler.reached, sampler.noise
+            sampler.reached = sampler.noise = None
             origins = {"both": (0, 1), "forward": (0,), "reverse": (1,)}[path.direction]
             for source, target in ((origin, 1 - origin) for origin in origins):
-                self.reached[sides[source]] |= sampler.reached[source]
-                self.reached[sides[target]] |= sampler.reached[target] & (not path.context)
-                first = sides[target].start + layout.size * path.context
-                self._directions.append((sampler, source == 1, np.array([sides[source].start, first])))
-                near, far = (0, 0) if one_type else (source, target)
-                noise = noise_size + far * len(sampler.noise[0]), len(sampler.noise[far])
-                nodes = sides[target].stop - sides[target].start
-                channels.append((*noise, first, nodes, number, 2 * number + near, 2 * number + far, LANES))
+                self.reached[sides[source]] |= reached[source]
+                self.reached[sides[target]] |= reached[target] & (not path.context)
+                firsts = np.array([sides[source].start, sides[target].start + layout.size * path.context])
+                masks = np.array([-_GROUP if len(reached[end]) >= _LEAST_GROUPED else -1 for end in (source, target)])
+                self._directions.append(_Direction(sampler, source == 1, firsts, masks))
+                near, far = (source, target) if len(noise) == 2 else (0, 0)
+                drawn = noise_size + far * len(noise[0]), len(noise[far]), firsts[1], len(reached[target])
+                channels.append((*drawn, number, 2 * number + near, 2 * number + far, LANES, *masks))
                 shares.append(np.log(path.weight / len(origins)) + sampler.log_weight * (not settings.normalize_paths))
-            noise_size += sum(map(len, sampler.noise))
-        self._channels = np.array(channels, network.CHANNEL)
-        self._crowding = np.array([sampler.crowding for sampler, _, _ in self._directions])
-        self._noise = np.concatenate([sampler.noise.pop(0) for sampler in self._samplers for _ in list(sampler.noise)])
+            tables += noise
+            noise_size += sum(map(len, noise))
+        self._channels, self._noise = np.array(channels, network.CHANNEL), np.concatenate(tables)
+        self._crowding = np.array([direction.sampler.crowding for direction in self._directions])
         self._shares = np.exp(np.array(shares) - np.logaddexp.reduce(shares))
 
         self.threads = max(1, min(settings.threads or 1, chunk // _LEAST_SHARE))
         self._rounds = tournament(self.threads)
-        self._cells = np.zeros((2 * self.threads, 2 * self.threads), np.int32)
-        for cell, (a, b) in reversed(list(enumerate(self._rounds.reshape(-1, 2)))):
-            self._cells[np.ix_([a, b], [a, b])] = cell
+        self._cells = cells_of(self._rounds)
         self._pairs = np.empty((0, 2), np.int32)
 
         self.biases, self.scales = aligned(len(paths)), aligned(2 * len(paths), width)
@@ -78,8 +81,9 @@ class NetworkTask:
                 losses=aligned(len(paths), 2),
                 sources=aligned(LANES * width),
                 pulls=aligned(LANES * width),
-                slopes=aligned(LANES * (draws + 1)),
-                weights=aligned(LANES + draws),
+                slopes=aligned(draws + 1, LANES),
+                weights=aligned(draws + 1, LANES),
+                ends=aligned(2, LANES).view(np.int32),
                 noise=aligned(2, draws).view(np.int32),
             )
             for _ in range(self.threads)
@@ -97,15 +101,15 @@ class NetworkTask:
         self._runs = channels[order]
         self._lengths = ((counts[channels] + piece) // pieces[channels])[order]
         self._offsets = np.cumsum(self._lengths) - self._lengths
-        self._bounds = np.empty((len(order), self._rounds.size // 2 + 1), np.int64)
+        self._bounds = np.empty((len(order), self._cells.max() + 2), np.int64)
         self._salt, self._seeds = int(random.integers(2**62)), random.integers(2**62, size=len(order)).tolist()
         return [partial(self._draw, run) for run in range(len(order))]
 
     def _draw(self, run: int) -> None:
-        sampler, reverse, firsts = self._directions[self._runs[run]]
+        sampler, reverse, firsts, masks = self._directions[self._runs[run]]
         ends = np.empty((3, self._lengths[run]), np.int32)
         sampler.draw(self._seeds[run], ends[int(reverse)], ends[int(not reverse)])
-        network.deal(ends, firsts, self._cells, self._salt, self._offsets[run], self._pairs, self._bounds[run])
+        network.deal(ends, firsts, masks, self._cells, self._salt, self._offsets[run], self._pairs, self._bounds[run])
 
     def train(self, table: Array, decay: float, crew: Crew) -> dict[str, float]:
         """Returns each path's mean loss."""
@@ -119,7 +123,7 @@ class NetworkTask:
         self._channels["block"] = np.clip(2 / (rate * (1 + 20 * self._crowding)), 1, LANES)
         hinge = settings.network_loss == "hinge"
         step = network.Step(rate, bias_rate, scale_rate, settings.network_l2 or 0.0, hinge, settings.negatives)
-        runs, bounds = self._channels[self._runs], np.ascontiguousarray(self._bounds.T)
+        runs, (starts, ends) = np.tile(self._channels[self._runs], 3), share_out(self._bounds, self._rounds)
         for space in self._spaces:
             space.losses[:] = 0
 
@@ -130,10 +134,8 @@ class NetworkTask:
             space.biases[:] = self.biases
             if scale_rate:
                 space.scales[:] = self.scales
-            starts, ends, seed = bounds[cell], bounds[cell + 1], self._salt + cell
-            network.train_cell(
-                table, self._pairs, runs, starts, ends, self._noise, owned, self._salt, seed, step, space
-            )
+            pairs = self._pairs, self._pairs.ravel(), runs, starts[turn, thread], ends[turn, thread]
+            network.train_cell(table, *pairs, self._noise, owned, self._salt, self._salt + cell, step, space)
 
         for turn in range(len(self._rounds)):  # noqa: B007
             crew.run(train_cell, self.threads)
