@@ -9,9 +9,14 @@ from benchmarks.quality import classification, races, ranking
 from benchmarks.throughput import cliffs, throughput
 from benchmarks.waits import interfaces, scale, sizes
 
-PARTS = {part.__name__: part for part in (throughput, cliffs, ranking, classification, races, interfaces, database, sizes, scale)}
+PARTS = {
+    part.__name__: part
+    for part in (throughput, cliffs, ranking, classification, races, interfaces, database, sizes, scale)
+}
 
-parser = argparse.ArgumentParser("python -m benchmarks", description="Prints a Markdown table; fails on a missed bound.")
+parser = argparse.ArgumentParser(
+    "python -m benchmarks", description="Prints a Markdown table; fails on a missed bound."
+)
 parser.add_argument("data", type=Path, help="a folder with aan, vis, acm_labels, aminer_labels and blogcatalog")
 parser.add_argument("--original", type=Path, help="the original program's binary, with tables of 10^7 entries")
 parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS))
@@ -19,7 +24,9 @@ parser.add_argument("--largest", type=float, default=1e8, help="edges in the lar
 parser.add_argument("--work", type=Path, help="where temporary files go; 100M edges need 20 GB")
 arguments = parser.parse_args()
 with tempfile.TemporaryDirectory(dir=arguments.work) as work:
-    bench = Bench(arguments.data, Path(work), arguments.original and arguments.original.resolve(), int(arguments.largest))
+    bench = Bench(
+        arguments.data, Path(work), arguments.original and arguments.original.resolve(), int(arguments.largest)
+    )
     print("| Measure | Result | Bound | |\n|---|---|---|---|")
     for name in arguments.only:
         PARTS[name](bench)

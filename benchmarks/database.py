@@ -22,7 +22,10 @@ def database(bench: Bench) -> None:
         pl.DataFrame({":ID": ids, "key": label[0] + ids.cast(pl.String)}).write_csv(home / f"{label}.csv")
     authors, papers = (NODES * random.random(EDGES) ** 2).astype(int), NODES + np.arange(EDGES) * NODES // EDGES
     pl.DataFrame({":START_ID": authors, ":END_ID": papers}).write_csv(home / "WROTE.csv")
-    files = (f"--{part}={name}={home / name}.csv" for part, name in (("nodes", "Author"), ("nodes", "Paper"), ("relationships", "WROTE")))
+    files = (
+        f"--{part}={name}={home / name}.csv"
+        for part, name in (("nodes", "Author"), ("nodes", "Paper"), ("relationships", "WROTE"))
+    )
     server.admin("database", "import", "full", "neo4j", "--id-type=integer", *files)
     with server, server.driver() as driver, driver.session() as session:
         for label in ("Author", "Paper"):
@@ -41,10 +44,18 @@ def database(bench: Bench) -> None:
 
         def write_plainly(first: int) -> None:
             for start in range(first, first + WRITTEN, 1000):
-                rows = zip(keys.take(np.arange(start, start + 1000)), vectors[start : start + 1000].tolist(), strict=True)
+                rows = zip(
+                    keys.take(np.arange(start, start + 1000)), vectors[start : start + 1000].tolist(), strict=True
+                )
                 session.run(query, rows=[{"key": key, "vector": vector} for key, vector in rows]).consume()
 
         plain = WRITTEN / min(timed(partial(write_plainly, first))[0] for first in (0, WRITTEN))
         with mock.patch.object(Writer, "_indexed", return_value=[]):  # Index building aside.
             ours = model.arrays["trained"].sum() / timed(lambda: pathemb.write(model, server.url))[0]
-        bench.check("Writing vectors to Neo4j, against the plain query", ours / plain, "x", 3, f"{ours:,.0f} against {plain:,.0f} a second")
+        bench.check(
+            "Writing vectors to Neo4j, against the plain query",
+            ours / plain,
+            "x",
+            3,
+            f"{ours:,.0f} against {plain:,.0f} a second",
+        )

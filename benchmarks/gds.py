@@ -30,7 +30,9 @@ class Embedder:
     def embed(self, algorithm: str, **settings: object) -> tuple[float, np.ndarray]:
         """The seconds that the server spent computing, and the vectors."""
         settings |= {"concurrency": 2, "mutateProperty": "v"}
-        seconds = self.run(f"CALL gds.{algorithm}.mutate('g', $settings) YIELD computeMillis", settings=settings)[0][0] / 1000
+        seconds = (
+            self.run(f"CALL gds.{algorithm}.mutate('g', $settings) YIELD computeMillis", settings=settings)[0][0] / 1000
+        )
         vectors = np.zeros((self.size, settings["embeddingDimension"]), np.float32)
         for node, vector in self.run("CALL gds.graph.nodeProperty.stream('g', 'v') YIELD nodeId, propertyValue"):
             vectors[node] = vector
@@ -44,5 +46,8 @@ def embedder(home: Path) -> Iterator[Embedder]:
     (home / "plugins").mkdir(parents=True)
     for jar in lib.glob(f"*-{GDS}.jar"):
         (home / "plugins" / jar.name).symlink_to(jar)
-    with Server(home, {"dbms.security.procedures.unrestricted": "gds.*"}, "6g", lib) as server, server.driver() as driver:
+    with (
+        Server(home, {"dbms.security.procedures.unrestricted": "gds.*"}, "6g", lib) as server,
+        server.driver() as driver,
+    ):
         yield Embedder(driver)

@@ -1,9 +1,9 @@
 """Generated graphs with skewed degrees, as bibliographies have: ten edges for each node."""
 
 import numpy as np
+import polars as pl
 
 from pathemb.plugin import Graph, Keys, Relation
-import polars as pl
 
 
 def skewed(edges: int, seed: int = 1) -> Graph:
@@ -20,5 +20,7 @@ def skewed(edges: int, seed: int = 1) -> Graph:
         chosen = np.minimum(np.where(random.random(len(rows), np.float32) < 0.5, nearby, anywhere), size - 1)
         return Relation.from_edges("Paper", name, target, rows, random.permutation(size)[chosen], shape=(papers, size))
 
-    nodes = {kind: Keys(kind[0].lower() + pl.int_range(size, eager=True).cast(pl.String)) for kind, size in sizes.items()}
+    nodes = {
+        kind: Keys(kind[0].lower() + pl.int_range(size, eager=True).cast(pl.String)) for kind, size in sizes.items()
+    }
     return Graph(nodes, (relation("by", "Author", 4), relation("has", "Word", 10), relation("cites", "Paper", 6)))

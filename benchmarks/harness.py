@@ -56,8 +56,13 @@ class Bench:
     def note(self, name: str, text: str) -> None:
         print(f"| {name} | {text} | | |", flush=True)
 
-    def check(self, name: str, value: float, unit: str, must: float, detail: str = "", *, at_most: bool = False) -> None:
+    def check(
+        self, name: str, value: float, unit: str, must: float, detail: str = "", *, at_most: bool = False
+    ) -> None:
         met = value <= must if at_most else value >= must
         self.misses.extend([name] * (not met))
         bound = f"{'≤' if at_most else '≥'} {must:g}{unit}"
-        print(f"| {name} | {value:.3g}{unit}{f' ({detail})' * bool(detail)} | {bound} | {'met' if met else 'MISSED'} |", flush=True)
+        print(
+            f"| {name} | {value:.3g}{unit}{f' ({detail})' * bool(detail)} | {bound} | {'met' if met else 'MISSED'} |",
+            flush=True,
+        )

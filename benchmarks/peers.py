@@ -55,7 +55,9 @@ def gensim_walks(graph: Graph, walks: int = 10, length: int = 80, window: int = 
         steps.append(matrix.indices[matrix.indptr[steps[-1]] + random.integers(degrees[steps[-1]])])
     corpus = random.permutation(np.column_stack(steps)).astype(str).tolist()
     # A full window and no subsampling, so that the number of pairs is known.
-    model = Word2Vec(vector_size=128, window=window, shrink_windows=False, sample=0, sg=1, negative=5, min_count=0, workers=2)
+    model = Word2Vec(
+        vector_size=128, window=window, shrink_windows=False, sample=0, sg=1, negative=5, min_count=0, workers=2
+    )
     model.build_vocab(corpus)
     seconds, _ = timed(lambda: model.train(corpus, total_examples=len(corpus), epochs=1))
     vectors = np.zeros((graph.node_count, 128), np.float32)
@@ -67,14 +69,18 @@ def cleora(graph: Graph) -> tuple[float, np.ndarray]:
     import pycleora
 
     edges = sparse.triu(adjacency(graph)).tocoo()
-    matrix = pycleora.SparseMatrix.from_iterator((f"{a} {b}" for a, b in zip(*edges.coords, strict=True)), "complex::reflexive::node")
+    matrix = pycleora.SparseMatrix.from_iterator(
+        (f"{a} {b}" for a, b in zip(*edges.coords, strict=True)), "complex::reflexive::node"
+    )
     seconds, found = timed(lambda: pycleora.embed(matrix, 128, 40))
     vectors = np.zeros((graph.node_count, 128), np.float32)
     vectors[list(map(int, matrix.entity_ids))] = found
     return seconds, vectors
 
 
-def lightfm(train_features: sparse.csr_array, labels: sparse.csr_array, test_features: sparse.csr_array) -> tuple[float, np.ndarray]:
+def lightfm(
+    train_features: sparse.csr_array, labels: sparse.csr_array, test_features: sparse.csr_array
+) -> tuple[float, np.ndarray]:
     """WARP, with the items as users that have features. Returns the seconds and every test score."""
     from lightfm import LightFM
 

@@ -29,11 +29,17 @@ def ranking(bench: Bench) -> None:
         folder = bench.data / name
         graph = pathemb.load(folder)
         models = [pathemb.train(graph, seed=seed) for seed in SEEDS]
-        found = np.mean([[scoring.ranking(model, folder, vectors_only=only) for only in (False, True)] for model in models], axis=0)
-        for (how, measure), value, floor in zip(product(("", ", vectors alone"), ("MAP@3", "MAP@10")), found.ravel(), floors, strict=True):
+        found = np.mean(
+            [[scoring.ranking(model, folder, vectors_only=only) for only in (False, True)] for model in models], axis=0
+        )
+        for (how, measure), value, floor in zip(
+            product(("", ", vectors alone"), ("MAP@3", "MAP@10")), found.ravel(), floors, strict=True
+        ):
             bench.check(f"{measure} on {name}{how}", value, "", floor)
         for part, settings in WITHOUT.items():
-            found = np.mean([scoring.ranking(pathemb.train(graph, seed=seed, **settings), folder) for seed in SEEDS], axis=0)
+            found = np.mean(
+                [scoring.ranking(pathemb.train(graph, seed=seed, **settings), folder) for seed in SEEDS], axis=0
+            )
             bench.note(f"{name} without {part}", "{:.3f} / {:.3f}".format(*found))
     for options, must in (((), 30), (("--search",), 180)):
         seconds, _ = command(PATHEMB, "train", bench.data / "aan", "-o", bench.work / "aan.pathemb", *options)
@@ -53,23 +59,44 @@ def classification(bench: Bench) -> None:
         score = np.mean([scoring.macro_f1(graph, all_vectors(model), folder) for _, model in runs])
         bench.check(f"Macro-F1 on {name}", score, "", floor, f"{seconds:.1f} s")
         theirs, _, vectors = peers.gensim_walks(graph)
-        bench.check(f"Time on {name}, against gensim", theirs / seconds, "x", 1, f"{scoring.macro_f1(graph, vectors, folder):.3f} in {theirs:.0f} s")
+        bench.check(
+            f"Time on {name}, against gensim",
+            theirs / seconds,
+            "x",
+            1,
+            f"{scoring.macro_f1(graph, vectors, folder):.3f} in {theirs:.0f} s",
+        )
         theirs, vectors = peers.cleora(graph)
         quality = scoring.macro_f1(graph, vectors, folder)
-        ours = time_to(quality, graph, growing_budgets(graph), lambda model, g=graph, f=folder: scoring.macro_f1(g, all_vectors(model), f))
+        ours = time_to(
+            quality,
+            graph,
+            growing_budgets(graph),
+            lambda model, g=graph, f=folder: scoring.macro_f1(g, all_vectors(model), f),
+        )
         bench.note(f"Time to pycleora's {quality:.3f} on {name}", f"{ours:.2f} s against {theirs:.1f} s")
-        for part, settings in {"smoothing": {"smoothing": 0}, "the default objective": {"objective": "original"}}.items():
-            bench.note(f"{name} without {part}", f"{scoring.macro_f1(graph, all_vectors(pathemb.train(graph, **settings)), folder):.3f}")
+        for part, settings in {
+            "smoothing": {"smoothing": 0},
+            "the default objective": {"objective": "original"},
+        }.items():
+            bench.note(
+                f"{name} without {part}",
+                f"{scoring.macro_f1(graph, all_vectors(pathemb.train(graph, **settings)), folder):.3f}",
+            )
 
 
 def growing_budgets(graph: pathemb.Graph) -> list[dict]:
     return [{"samples": graph.node_count * each} for each in (10, 30, 100, 300, 1000, 2000, 4000, 8000)]
 
 
-def time_to(quality: float, graph: pathemb.Graph, budgets: Iterable[dict], score: Callable[[pathemb.Model], float]) -> float:
+def time_to(
+    quality: float, graph: pathemb.Graph, budgets: Iterable[dict], score: Callable[[pathemb.Model], float]
+) -> float:
     """The whole of `pathemb.train` with the first budget that is enough, the better of two runs."""
     for budget in budgets:
-        seconds, model = min((timed(lambda budget=budget: pathemb.train(graph, **budget)) for _ in range(2)), key=lambda run: run[0])
+        seconds, model = min(
+            (timed(lambda budget=budget: pathemb.train(graph, **budget)) for _ in range(2)), key=lambda run: run[0]
+        )
         if score(model) >= quality:
             return seconds
     return float("inf")
@@ -84,24 +111,39 @@ def races(bench: Bench) -> None:
 
     def race(name: str, quality: float, seconds: float, must: float) -> None:
         ours = time_to(quality, graph, budgets, lambda model: scoring.ranking(model, folder)[1])
-        bench.check(f"Time to {name} MAP@10 on aan", seconds / ours, "x", must, f"{quality:.3f}: {ours:.2f} s against {seconds:.2f} s")
+        bench.check(
+            f"Time to {name} MAP@10 on aan",
+            seconds / ours,
+            "x",
+            must,
+            f"{quality:.3f}: {ours:.2f} s against {seconds:.2f} s",
+        )
 
     if bench.original:  # Its tuned runs need hand-built paths. This is its time for the plain run, which is shorter.
         flags = "-samples", 10, "-omega", 0.8, "-lr_emb", 0.1
         race("the tuned original's", 0.151, peers.original(bench.original, folder, *flags, task=True)["training"], 10)
-    features = (sparse.hstack([row_means(each.features[kind]) for kind in task.features]).tocsr() for each in (task, test))
+    features = (
+        sparse.hstack([row_means(each.features[kind]) for kind in task.features]).tocsr() for each in (task, test)
+    )
     seconds, scores = peers.lightfm(next(features), task.labels, next(features))
     race("LightFM's", scoring.map_at_10(scores, test), seconds, 1)
 
     # GDS gets the test items with their features. Its score is a cosine times a power of the target's item count.
-    links = sparse.hstack([test.features.get(kind, sparse.csr_array((len(test.items), len(keys)))) for kind, keys in graph.nodes.items()])
+    links = sparse.hstack(
+        [test.features.get(kind, sparse.csr_array((len(test.items), len(keys)))) for kind, keys in graph.nodes.items()]
+    )
     with gds.embedder(bench.work / "gds") as server:
         server.project(sparse.block_array([[peers.adjacency(graph), links.T], [links, None]]).tocsr())
         runs = []
         for weights, strength in product(([0, 1, 1], [1, 1], [1, 1, 1, 1]), (0, -0.5)):
-            seconds, vectors = server.embed("fastRP", embeddingDimension=256, iterationWeights=weights, normalizationStrength=strength)
+            seconds, vectors = server.embed(
+                "fastRP", embeddingDimension=256, iterationWeights=weights, normalizationStrength=strength
+            )
             cosines = unit_rows(vectors[layout.size :]) @ unit_rows(vectors[layout[task.target_type]]).T
-            runs += [(scoring.map_at_10(cosines * column_counts(task.labels) ** power, test), seconds) for power in (0, 0.05, 0.1, 0.25)]
+            runs += [
+                (scoring.map_at_10(cosines * column_counts(task.labels) ** power, test), seconds)
+                for power in (0, 0.05, 0.1, 0.25)
+            ]
         race("FastRP's best", max(max(runs)[0], 0.117), min(seconds for _, seconds in runs), 1)
 
         folder = bench.data / "aminer_labels"
@@ -109,5 +151,13 @@ def races(bench: Bench) -> None:
         server.project(peers.adjacency(graph))
         seconds, vectors = server.embed("node2vec", embeddingDimension=128)
     quality = max(scoring.macro_f1(graph, vectors, folder), 0.597)
-    ours = time_to(quality, graph, growing_budgets(graph), lambda model: scoring.macro_f1(graph, all_vectors(model), folder))
-    bench.check("Time to Neo4j node2vec's Macro-F1 on aminer_labels", seconds / ours, "x", 50, f"{quality:.3f}: {ours:.2f} s against {seconds:.0f} s")
+    ours = time_to(
+        quality, graph, growing_budgets(graph), lambda model: scoring.macro_f1(graph, all_vectors(model), folder)
+    )
+    bench.check(
+        "Time to Neo4j node2vec's Macro-F1 on aminer_labels",
+        seconds / ours,
+        "x",
+        50,
+        f"{quality:.3f}: {ours:.2f} s against {seconds:.0f} s",
+    )

@@ -33,6 +33,10 @@ def macro_f1(graph: pathemb.Graph, vectors: np.ndarray, folder: Path) -> float:
     rows = [line.split() for line in (folder / "labels.txt").read_text().splitlines()]
     x = normalize(vectors[sum(graph.nodes.values(), Keys()).find([row[0] for row in rows])].astype(float))
     y = MultiLabelBinarizer().fit_transform([row[1].split(",") for row in rows])
-    fit = np.array([row[2] == "train" for row in rows]) if len(rows[0]) == 3 else np.random.default_rng(0).random(len(rows)) < 0.5
+    fit = (
+        np.array([row[2] == "train" for row in rows])
+        if len(rows[0]) == 3
+        else np.random.default_rng(0).random(len(rows)) < 0.5
+    )
     scores = OneVsRestClassifier(LogisticRegression(C=10, max_iter=1000)).fit(x[fit], y[fit]).decision_function(x[~fit])
     return f1_score(y[~fit], (-scores).argsort(1).argsort(1) < y[~fit].sum(1, keepdims=True), average="macro")

@@ -33,14 +33,24 @@ def throughput(bench: Bench) -> None:
     if bench.original:
         for name, folder, must in (("aan", aan, 10), ("large", large, 8)):
             theirs = 10 / peers.original(bench.original, folder, "-samples", 10)["training"]
-            against(f"Network samples, {name.replace('large', '1M nodes and 10M edges')}, against the original", rates[name], theirs, must)
-        theirs = 10 / peers.original(bench.original, aan, "-samples", 10, "-omega", 0.8, "-lr_emb", 0.1, task=True)["training"]
+            against(
+                f"Network samples, {name.replace('large', '1M nodes and 10M edges')}, against the original",
+                rates[name],
+                theirs,
+                must,
+            )
+        theirs = (
+            10
+            / peers.original(bench.original, aan, "-samples", 10, "-omega", 0.8, "-lr_emb", 0.1, task=True)["training"]
+        )
         against("Joint training, aan, against the original", joint, theirs, 8)
     seconds, pairs, _ = peers.gensim_walks(network_of(aan), walks=2)
     against("Network samples, aan, against gensim", rates["aan"], pairs / seconds / 1e6, 5)
     for name, folder in (("aan", aan), ("1M nodes", large)):
         graph = network_of(folder)
-        one, two = np.max([[rate(graph, 30 * 10**6, 1, threads=threads) for threads in (1, 2)] for _ in range(3)], axis=0)
+        one, two = np.max(
+            [[rate(graph, 30 * 10**6, 1, threads=threads) for threads in (1, 2)] for _ in range(3)], axis=0
+        )
         against(f"Two threads against one, {name}", two, one, 1.8)
     limits(bench, rates)
 
@@ -51,8 +61,13 @@ def limits(bench: Bench, rates: dict[str, float]) -> None:
     with Crew(2) as crew:
         bandwidth = 2 * block.nbytes / fastest(lambda: crew.run(lambda n: np.add(block[n], 1, out=block[n]), 2)) / 1e9
     arithmetic = 2 * 2048**3 / fastest(lambda: square @ square) / 1e9
-    bench.note("Memory traffic, 1M nodes", f"{rates['large'] * 2.048 * (1 + 5 / 32):.0f} GB/s; a sequential update reaches {bandwidth:.0f}")
-    bench.note("Arithmetic, aan", f"{rates['aan'] * 6 * 3 * 2 * 0.128:.0f} GFLOP/s; a BLAS product reaches {arithmetic:.0f}")
+    bench.note(
+        "Memory traffic, 1M nodes",
+        f"{rates['large'] * 2.048 * (1 + 5 / 32):.0f} GB/s; a sequential update reaches {bandwidth:.0f}",
+    )
+    bench.note(
+        "Arithmetic, aan", f"{rates['aan'] * 6 * 3 * 2 * 0.128:.0f} GFLOP/s; a BLAS product reaches {arithmetic:.0f}"
+    )
 
 
 def cliffs(bench: Bench) -> None:
@@ -62,7 +77,11 @@ def cliffs(bench: Bench) -> None:
         edges, relations = 10**6 // len(targets), []
         for number, size in enumerate(targets):
             columns = random.integers(size, size=edges) * (random.random(edges) > 0.5 * hub)
-            relations.append(Relation.from_edges("A", f"r{number}", "B", random.integers(nodes, size=edges), columns, shape=(nodes, size)))
+            relations.append(
+                Relation.from_edges(
+                    "A", f"r{number}", "B", random.integers(nodes, size=edges), columns, shape=(nodes, size)
+                )
+            )
         return Graph({"A": Keys(np.arange(nodes)), "B": Keys(np.arange(targets[0]))}, tuple(relations))
 
     cases = {f"{dim} dimensions": (graph, {"dim": dim}) for dim in (50, 64, 100, 128, 300)}
@@ -70,12 +89,23 @@ def cliffs(bench: Bench) -> None:
     cases |= {"a type with five nodes": (uniform(5), {}), "300 relations": (uniform(*[nodes] * 300), {})}
     cases |= {"hinge loss": (graph, {"network_loss": "hinge"}), "scaling vectors": (graph, {"scale_rate": 0.01})}
     cases |= {"a path of 4 hops": (graph, {"paths": "Author-Paper-Word-Paper-Author"})}
-    cases |= {f"the task alone, {loss}": (graph, {"predict": "Paper-Author", "paths": [], "task_loss": loss}) for loss in ("hinge", "bpr", "logistic")}
+    cases |= {
+        f"the task alone, {loss}": (graph, {"predict": "Paper-Author", "paths": [], "task_loss": loss})
+        for loss in ("hinge", "bpr", "logistic")
+    }
     for name, (case, settings) in cases.items():
-        bench.note(f"Samples a second, {name}", f"{rate(case, 10**7 // (5 if 'predict' in settings else 1), 2, **settings):.1f}M")
+        bench.note(
+            f"Samples a second, {name}",
+            f"{rate(case, 10**7 // (5 if 'predict' in settings else 1), 2, **settings):.1f}M",
+        )
     for each in (20, 2000):
         items, base = 2 * 10**6 // each, uniform(nodes)
-        features = from_cells(np.repeat(np.arange(items), each), random.integers(nodes, size=items * each), None, (items, nodes))
+        features = from_cells(
+            np.repeat(np.arange(items), each), random.integers(nodes, size=items * each), None, (items, nodes)
+        )
         labels = from_cells(np.arange(items), random.integers(nodes, size=items), None, (items, nodes))
         case = Graph(base.nodes, base.relations, task=Task(Keys(np.arange(items)), {"A": features}, "B", labels))
-        bench.note(f"Features a second, softmax, {each} an item", f"{each * rate(case, 0, 2, objective='default', passes=5):.1f}M")
+        bench.note(
+            f"Features a second, softmax, {each} an item",
+            f"{each * rate(case, 0, 2, objective='default', passes=5):.1f}M",
+        )

@@ -4,15 +4,13 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from pathemb.graph import Graph
-    from pathemb.settings import MetaPath
-    from pathemb.model import Model
     from pathemb.errors import PathembError
-    from pathemb.io import convert
     from pathemb.evaluation import evaluate
-    from pathemb.io import load
+    from pathemb.graph import Graph
+    from pathemb.io import convert, load, write
+    from pathemb.model import Model
+    from pathemb.settings import MetaPath
     from pathemb.training.run import train
-    from pathemb.io import write
 
 __all__ = ["Graph", "MetaPath", "Model", "PathembError", "convert", "evaluate", "load", "train", "write"]
 

@@ -88,10 +88,12 @@ class Keys:
         wanted = Keys(keys)
         if not self._alike(wanted):
             return np.fromiter((self._positions.get(key, -1) for key in wanted), np.int32, len(wanted))
-        known = self.series().to_frame().with_row_index("position")
         asked = wanted.series().to_frame()
-        if len(wanted) < len(self) // 16:  # A scan is cheaper than hashing every key.
-            known = known.filter(pl.col("key").is_in(wanted.series().implode()))
+        if len(wanted) < len(self) // 16:  # A scan is cheaper than a table of every key.
+            rows = self._hashes.is_in(wanted._hashes.implode()).arg_true()
+            known = pl.DataFrame({"position": rows, "key": self.series().gather(rows)})
+        else:
+            known = self.series().to_frame().with_row_index("position")
         found = asked.join(known, on="key", how="left", maintain_order="left")["position"]
         return found.cast(pl.Int32).fill_null(-1).to_numpy(writable=True)
 
@@ -101,11 +103,13 @@ class Keys:
         is_text = self.series().dtype == pl.String
         if is_text or wanted.series().dtype != pl.String:
             return self.find(wanted)
+        if self.series().dtype == pl.Int64:
+            numbers = wanted.series().cast(pl.Int64, strict=False)
+            exact = (numbers.cast(pl.String) == wanted.series()).fill_null(False).to_numpy()
+            return np.where(exact, self.find(numbers.fill_null(0)), -1)
         texts = self.texts()
         distinct = texts.is_unique().arg_true().to_numpy()
         by_text = np.append(distinct, -1).astype(np.int32)[Keys(texts.gather(distinct)).find(wanted)]
-        if isinstance(self._values, pl.Series):
-            return by_text
         exact = self.find(wanted)
         return np.where(exact >= 0, exact, by_text)
 
@@ -130,6 +134,10 @@ class Keys:
     def _alike(self, other: Keys) -> bool:
         mine, theirs = self._values, other._values
         return isinstance(mine, pl.Series) and isinstance(theirs, pl.Series) and mine.dtype == theirs.dtype
+
+    @cached_property
+    def _hashes(self) -> pl.Series:
+        return self.series().hash()
 
     @cached_property
     def _positions(self) -> dict[Hashable, int]:

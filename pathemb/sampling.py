@@ -1,6 +1,7 @@
 """Drawing the two ends of a meta-path, hop by hop, and drawing noise nodes."""
 
 import math
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -8,7 +9,6 @@ from pathemb.arrays import Array
 from pathemb.errors import PathembError
 from pathemb.kernels import draws, paths
 from pathemb.metapath import Hops, pattern
-from pathemb.settings import MetaPath
 
 _NO_EDGES = np.empty(0, np.float32)
 
@@ -46,45 +46,50 @@ def noise_table(degrees: Array, base_degree: float, power: float) -> Array:
     return alias_table(np.append((relative + base) ** power - floor, floor * len(degrees)), np.append(nodes, -1))
 
 
+@dataclass(frozen=True, eq=False)
 class PathSampler:
-    """Draws a pair with exactly the probability that the product of the hops' matrices gives it.
+    """A table of starts, and for each hop a CSR index and its table. `log_weight` is that of all the path's pairs."""
 
-    Each edge is weighted by all the paths that go on from its far end, so a draw never meets a dead end. For the
-    start and the end of the path, `reached` marks the nodes that can be drawn and `noise` has the noise table, which
-    the two share if they are of one type. `crowding` is the chance that two draws share a node, at the worse end.
-    """
-
-    def __init__(self, hops: Hops, path: MetaPath) -> None:
-        self._steps: list[tuple[Array, Array]] = []
-        self.log_weight = 0.0
-        starts = np.ones(hops[-1].matrix.shape[1])
-        for matrix in (hop.matrix for hop in reversed(hops)):
-            mass = np.empty(matrix.shape[0])
-            arguments = matrix.indptr, matrix.indices, matrix.data, path.row_power, starts, mass
-            table = matrix.indices.reshape(-1, 1)
-            if not paths.look_ahead(*arguments, _NO_EDGES):
-                paths.look_ahead(*arguments, edges := np.empty(matrix.nnz, np.float32))
-                table = row_tables(matrix.indptr, matrix.indices, edges)
-            if not mass.any():
-                raise EmptyPathError(f"No two nodes are joined by the path {pattern(hops)}. Leave it out.")
-            self._steps.insert(0, (matrix.indptr, table))
-            self.log_weight += math.log(total := mass.sum())
-            starts = mass / total
-        self._start = alias_table(starts)
-
-        ends = np.ones(len(starts))
-        for matrix in (hop.matrix for hop in hops):
-            arrived = np.zeros(matrix.shape[1])
-            paths.carry(matrix.indptr, matrix.indices, matrix.data, path.row_power, ends, arrived)
-            ends = arrived / arrived.sum()
-        self.reached = starts > 0, ends > 0
-        self.crowding = max(np.square(starts).sum(), np.square(ends).sum())
-        degrees = [starts + ends] if hops[0].start == hops[-1].end else [starts, ends]
-        self.noise = [noise_table(side, path.base_degree, path.noise_power) for side in degrees]
+    starts: Array
+    steps: list[tuple[Array, Array]]
+    log_weight: float
 
     def draw(self, seed: int, starts: Array, ends: Array) -> None:
-        draws.draw(self._start, seed, starts)
+        draws.draw(self.starts, seed, starts)
         nodes = starts
-        for number, (indptr, table) in enumerate(self._steps, 1):
+        for number, (indptr, table) in enumerate(self.steps, 1):
             draws.step(indptr, table, seed + number, nodes, ends)
             nodes = ends
+
+
+def path_sampler(hops: Hops, row_power: float = 0.0) -> tuple[PathSampler, tuple[Array, Array]]:
+    """Draws a pair with exactly the probability that the product of the hops' matrices gives it.
+
+    Each edge is weighted by all the paths that go on from its far end, so a draw never meets a dead end. Also
+    returns each node's chance of being the start, and of being the end.
+    """
+    steps, log_weight = [], 0.0
+    starts = np.ones(hops[-1].matrix.shape[1])
+    for matrix in (hop.matrix for hop in reversed(hops)):
+        mass = np.empty(matrix.shape[0])
+        arguments = matrix.indptr, matrix.indices, matrix.data, row_power, starts, mass
+        table = matrix.indices.reshape(-1, 1)
+        if not paths.look_ahead(*arguments, _NO_EDGES):
+            paths.look_ahead(*arguments, edges := np.empty(matrix.nnz, np.float32))
+            table = row_tables(matrix.indptr, matrix.indices, edges)
+        if not mass.any():
+            raise EmptyPathError(f"No two nodes are joined by the path {pattern(hops)}. Leave it out.")
+        steps.append((matrix.indptr, table))
+        log_weight += math.log(total := mass.sum())
+        starts = mass / total
+    ends = np.ones(len(starts))
+    for matrix in (hop.matrix for hop in hops):
+        arrived = np.zeros(matrix.shape[1])
+        paths.carry(matrix.indptr, matrix.indices, matrix.data, row_power, ends, arrived)
+        ends = arrived / arrived.sum()
+    possible = np.flatnonzero(starts).astype(np.int32)
+    even = starts.max() * len(possible) <= 1 + 1e-9
+    return PathSampler(possible.reshape(-1, 1) if even else alias_table(starts), steps[::-1], log_weight), (
+        starts,
+        ends,
+    )

@@ -6,7 +6,7 @@ from itertools import accumulate
 import numpy as np
 from scipy import sparse
 
-from pathemb.arrays import Array, Matrix, compact
+from pathemb.arrays import Array, Matrix, compact, reciprocal, row_norms
 from pathemb.graph import Graph
 from pathemb.kernels import pool
 from pathemb.kernels.items import Bags
@@ -58,3 +58,17 @@ def add_pooled(matrix: Matrix, factors: Array, table: Array, out: Array, crew: C
         pool.add_rows(matrix.indptr[first + start :], matrix.indices, matrix.data, factors, table, out[start:end])
 
     crew.split(add, len(out), 2048)
+
+
+def in_bytes(table: Array, crew: Crew) -> tuple[Array, Array]:
+    """The rows rounded to int8, and for each the size of a step and a bound on the length of its error."""
+    coarse, steps = np.empty(table.shape, np.int8), np.empty((len(table), 2), np.float32)
+
+    def round_off(start: int, end: int) -> None:
+        rows = table[start:end]
+        steps[start:end, 0] = step = np.abs(rows).max(axis=1) / 127
+        coarse[start:end] = rounded = np.rint(rows * reciprocal(step)[:, None])
+        steps[start:end, 1] = row_norms(rows - rounded * step[:, None]) + step / 8
+
+    crew.split(round_off, len(table), 512)
+    return coarse, steps

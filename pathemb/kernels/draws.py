@@ -2,6 +2,7 @@
 
 The nth number of a stream is a hash of its seed and n, so streams need no state and threads share none. A row of an
 alias table is (threshold, value, alias): pick a row uniformly, then the value if a coin falls below the threshold.
+A table of one column lists values that are equally likely.
 """
 
 import numpy as np
@@ -28,6 +29,8 @@ def pick(table: Array, start: int, count: int, chance: float) -> int:
     """A draw from `count` rows of an alias table. The fraction left by choosing the row is the coin."""
     place = chance * count
     row = np.uint64(start + int(place))
+    if table.shape[1] == 1:
+        return int(table[row, 0])
     use_alias = (place - int(place)) * _CERTAIN >= table[row, 0]
     return int(table[row, np.uint64(1 + use_alias)])
 
@@ -70,13 +73,17 @@ def draw(table: Array, seed: int, out: Array) -> None:
         chance = uniform(seed, n)
         if sweep:
             chance = min((n + chance) * stretch, 1 - 2.0**-53)
-            prefetch(table, 3 * min(int((n + _AHEAD + uniform(seed, n + _AHEAD)) * stretch * len(table)), len(table) - 1))
+            prefetch(
+                table,
+                table.shape[1]
+                * min(int((n + _AHEAD + uniform(seed, n + _AHEAD)) * stretch * len(table)), len(table) - 1),
+            )
         out[n] = pick(table, 0, len(table), chance)
 
 
 @kernel
 def step(indptr: Array, table: Array, seed: int, nodes: Array, out: Array) -> None:
-    """Moves each node to a neighbour. A table of one column lists neighbours that are equally likely.
+    """Moves each node to a neighbour.
 
     Three stages run a little apart, so that what each fetches is there for the next.
     """
@@ -89,7 +96,7 @@ def step(indptr: Array, table: Array, seed: int, nodes: Array, out: Array) -> No
             prefetch(table, row * table.shape[1])
         if n >= _AHEAD:
             done = np.uint64(n - _AHEAD)
-            out[done] = table[np.uint64(out[done]), 0] if table.shape[1] == 1 else pick(table, out[done], 1, uniform(seed, -n))
+            out[done] = pick(table, out[done], 1, uniform(seed, -n))
 
 
 @kernel

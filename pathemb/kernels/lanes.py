@@ -94,6 +94,18 @@ def store(_: Any, array: Any, at: Any, value: Any) -> Any:
 
 
 @intrinsic
+def load_bytes(_: Any, array: Any, at: Any) -> Any:
+    """LANES values of an int8 array, as floats."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        kind = ir.VectorType(ir.IntType(8), LANES)
+        address = builder.bitcast(_address(context, builder, signature, arguments, LANES), kind.as_pointer())
+        return builder.sitofp(builder.load(address, align=1, typ=kind), _of(LANES))
+
+    return Vector(LANES)(array, at), generate
+
+
+@intrinsic
 def matches(_: Any, array: Any, at: Any, value: Any) -> Any:
     """1 in each lane where an array of int32 holds `value`, else 0."""
 
@@ -101,7 +113,9 @@ def matches(_: Any, array: Any, at: Any, value: Any) -> Any:
         integers = ir.VectorType(_INT, LANES)
         found = builder.load(_address(context, builder, signature, arguments, LANES), align=4, typ=_of(LANES))
         wanted = context.cast(builder, arguments[2], value, types.int32)
-        wanted = _shuffle(builder, builder.insert_element(ir.Constant(integers, ir.Undefined), wanted, _INT(0)), [0] * LANES)
+        wanted = _shuffle(
+            builder, builder.insert_element(ir.Constant(integers, ir.Undefined), wanted, _INT(0)), [0] * LANES
+        )
         return builder.uitofp(builder.icmp_signed("==", builder.bitcast(found, integers), wanted), _of(LANES))
 
     return Vector(LANES)(array, at, value), generate

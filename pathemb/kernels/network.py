@@ -20,7 +20,18 @@ from pathemb.kernels.rows import exp, fetch, softplus
 CHANNEL = np.dtype(
     [
         (name, np.int64)
-        for name in ("noise", "noise_count", "first", "count", "path", "source_scale", "target_scale", "block", "source_mask", "target_mask")
+        for name in (
+            "noise",
+            "noise_count",
+            "first",
+            "count",
+            "path",
+            "source_scale",
+            "target_scale",
+            "block",
+            "source_mask",
+            "target_mask",
+        )
     ]
 )
 _TURN = 128  # Blocks of one run, before the next run has its turn.
@@ -59,7 +70,9 @@ def part_of(row: int, salt: int, parts: int) -> int:
 
 
 @kernel
-def deal(ends: Array, firsts: Array, masks: Array, cells: Array, salt: int, at: int, pairs: Array, bounds: Array) -> None:
+def deal(
+    ends: Array, firsts: Array, masks: Array, cells: Array, salt: int, at: int, pairs: Array, bounds: Array
+) -> None:
     """Sorts the pairs ``ends[0], ends[1]`` by cell into `pairs`, from `at` on, as rows. ``ends[2]`` is scratch."""
     for cell in range(len(bounds)):
         bounds[cell] = 0

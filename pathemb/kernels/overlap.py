@@ -3,6 +3,7 @@
 from pathemb.arrays import Array
 from pathemb.kernels.compiler import kernel
 from pathemb.kernels.items import Bags
+from pathemb.kernels.lanes import prefetch
 
 MEASURES = ("sum", "recent", "best", "coverage")
 
@@ -33,7 +34,10 @@ def measure_overlap(
             marks[queries.rows[entry]] = queries.weights[entry]
         for pair in range(pair_indptr[query], pair_indptr[query + 1]):
             skipped = targets[pair] if skip_target else -1
-            for item in profile_items[profile_indptr[targets[pair]] : profile_indptr[targets[pair] + 1]]:
+            profile = profile_items[profile_indptr[targets[pair]] : profile_indptr[targets[pair] + 1]]
+            for item in profile:
+                prefetch(items.rows, min(items.indptr[item], len(items.rows) - 1))
+            for item in profile:
                 kind, overlap = -1, 0.0
                 for entry in range(items.indptr[item], items.indptr[item + 1]):
                     feature = items.rows[entry]

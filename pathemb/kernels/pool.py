@@ -14,3 +14,13 @@ def add_rows(indptr: Array, indices: Array, weights: Array, factors: Array, tabl
             fetch(table, indices[min(entry + 6, last)] * width, width)
             column = indices[entry]
             combine(out, row * width, 1.0, table, column * width, weights[entry] * factors[column], width)
+
+
+@kernel
+def spread_rows(indptr: Array, indices: Array, factors: Array, rows: Array, table: Array) -> None:
+    """Adds each of `rows` to the rows of the table that a CSR matrix lists for it, each times its factor."""
+    width, last = table.shape[1], indptr[len(rows)] - 1
+    for row in range(len(rows)):
+        for entry in range(indptr[row], indptr[row + 1]):
+            fetch(table, indices[min(entry + 6, last)] * width, width)
+            combine(table, indices[entry] * width, 1.0, rows, row * width, factors[indices[entry]], width)

@@ -1,9 +1,11 @@
 """Scoring rows of the table against queries: ``scale * (query . row) + bias``."""
 
+import math
+
 from pathemb.arrays import Array
 from pathemb.kernels import tiles
 from pathemb.kernels.compiler import helper, kernel
-from pathemb.kernels.lanes import LANES, exceeds, load, store, total
+from pathemb.kernels.lanes import LANES, exceeds, load, load_bytes, prefetch, store, total, zeros
 from pathemb.kernels.rows import dot, fetch
 
 _STRIP = 256  # Rows that stay in the cache while every block of queries passes over them.
@@ -39,13 +41,6 @@ def keep_best(
 ) -> None:
     """Keeps each query's best among rows `first` to `last` in a heap. `floors` starts at -inf, with LANES to spare."""
     width, spare = table.shape[1], len(floors) - LANES
-    if len(queries) == 1:
-        for row in range(first, last):
-            fetch(table, min(row + 4, last - 1) * width, width)
-            score = scale[row] * dot(queries, 0, table, row * width, width) + bias[row]
-            if score > floors[0]:
-                floors[0] = _replace_least(scores[0], rows[0], score, row)
-        return
     for query in range(len(queries)):
         tiles.put_row(blocks, query // LANES * LANES * width, query % LANES, queries, query * width, width)
     for strip in range(first, last, _STRIP):
@@ -58,6 +53,42 @@ def keep_best(
                         score = floors[spare + query - block]
                         if score > floors[query]:
                             floors[query] = _replace_least(scores[query], rows[query], score, row)
+
+
+@kernel
+def keep_best_of_one(
+    table: Array,
+    scale: Array,
+    bias: Array,
+    first: int,
+    last: int,
+    query: Array,
+    coarse: Array,
+    steps: Array,
+    scores: Array,
+    rows: Array,
+) -> None:
+    """As `keep_best`, for one query, whose speed is that of memory.
+
+    `coarse`, unless empty, has each row rounded to bytes, and `steps` the size of its step and of its error. Only a
+    row that could be among the best in spite of that error is read in full, so the result is exact.
+    """
+    width, floor = table.shape[1], scores[0]
+    length = math.sqrt(dot(query, 0, query, 0, width))
+    for row in range(first, last):
+        if len(coarse):
+            sums = zeros()
+            for c in range(0, width, 64):
+                prefetch(coarse, min(row + 16, last - 1) * width + c)
+            for c in range(0, width, LANES):
+                sums += load(query, c) * load_bytes(coarse, row * width + c)
+            if scale[row] * steps[row, 0] * total(sums) + abs(scale[row]) * steps[row, 1] * length + bias[row] <= floor:
+                continue
+        else:
+            fetch(table, min(row + 4, last - 1) * width, width)
+        score = scale[row] * dot(query, 0, table, row * width, width) + bias[row]
+        if score > floor:
+            floor = _replace_least(scores, rows, score, row)
 
 
 @kernel

@@ -1,41 +1,58 @@
 """What counting achieves, to set a model beside."""
 
-from collections.abc import Callable
+from itertools import pairwise
 
 import numpy as np
 from scipy import sparse
 
-from pathemb.arrays import Array, Matrix, column_counts, compact, kept, ones_like, scale_columns, unit_length
+from pathemb.arrays import (
+    Matrix,
+    best_only,
+    column_counts,
+    compact,
+    from_cells,
+    kept,
+    ones_like,
+    row_counts,
+    row_numbers,
+    scale_columns,
+    unit_length,
+    with_data,
+)
 from pathemb.graph import Graph
 from pathemb.task import Task
 
-_CELLS_AT_ONCE = 2**23
+_ENTRIES_AT_ONCE = 50_000
 
 
 def popularity(task: Task, held: Task, k: int) -> Matrix:
     """The targets with most items, for every item alike."""
-    counts = column_counts(task.labels).astype(np.float32)
-    best = _best(lambda _: counts[None], 1, len(counts), k)
+    best = best_only(compact(Matrix(column_counts(task.labels)[None])), k)
     return compact(best[np.zeros(len(held.items), int)])
 
 
 def tfidf(graph: Graph, task: Task, held: Task, k: int) -> Matrix:
-    """The cosine between an item and all a target's items, times the fourth root of their number."""
-    features = task.with_own(graph.nodes, 1.0)
+    """The cosine between an item and all a target's items, times the fourth root of their number.
+
+    Profiles are made for a few targets at a time: all of them would take many times the graph's memory.
+    """
+    features, items_of = task.with_own(graph.nodes, 1.0), compact(ones_like(task.labels).T)
     rarity = np.concatenate([task.rarity(kind) for kind in features])
-    items = scale_columns(compact(sparse.hstack(list(features.values()))), rarity)
-    profiles = compact(unit_length(compact(ones_like(task.labels).T @ items)).T)
     queries = unit_length(scale_columns(compact(sparse.hstack([held.features[kind] for kind in features])), rarity))
-    prior = (column_counts(task.labels) ** 0.25).astype(np.float32)
-    return _best(lambda rows: ((queries[rows] @ profiles).toarray() + 0.01) * prior, len(held.items), len(prior), k)
-
-
-def _best(scores_of: Callable[[slice], Array], count: int, targets: int, k: int) -> Matrix:
-    k, step, values, columns = min(k, targets), max(_CELLS_AT_ONCE // targets, 1), [], []
-    for start in range(0, count, step):
-        scores = scores_of(slice(start, min(start + step, count)))
-        columns.append(np.argpartition(scores, -k, axis=1)[:, -k:].copy())
-        values.append(np.take_along_axis(scores, columns[-1], axis=1))
-    cells = np.concatenate(values).ravel(), np.concatenate(columns).ravel(), np.arange(count + 1) * k
-    best = compact(Matrix(cells, shape=(count, targets)))
-    return kept(best, best.data > 0)
+    used = np.unique(queries.indices)
+    queries, prior = compact(queries[:, used].T), row_counts(items_of) ** 0.25
+    work = np.cumsum(items_of @ sum(map(row_counts, features.values())).astype(np.float32), dtype=np.float64)
+    cuts = np.unique([0, *np.searchsorted(work, np.arange(0, work[-1], _ENTRIES_AT_ONCE)), len(work)])
+    best, floors, waiting = from_cells([], [], None, held.labels.shape), np.zeros(len(held.items)), []
+    for start, end in pairwise(cuts):
+        profiles = compact(sparse.hstack([items_of[start:end] @ matrix for matrix in features.values()]))
+        cosines = unit_length(scale_columns(profiles, rarity))[:, used] @ queries
+        scores = with_data(cosines, (cosines.data + 0.01) * prior[start + row_numbers(cosines)])
+        scores = kept(scores, scores.data >= floors[scores.indices])
+        waiting.append((scores.indices, start + row_numbers(scores), scores.data))
+        if end == len(work) or sum(len(cells[0]) for cells in waiting) > k * len(floors):
+            rows, columns, values = map(np.concatenate, zip(*waiting, strict=True))
+            best = best_only(compact(best + from_cells(rows, columns, values, best.shape)), k)
+            full, waiting = row_counts(best) == k, []
+            floors[full] = best[full].data.reshape(-1, k).min(axis=1)
+    return best

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pathemb.arrays import Array, Matrix, compact, from_cells, kept, ones_like, row_numbers, values_at, with_data
+from pathemb.arrays import Array, Matrix, compact, from_cells, kept, row_numbers, values_at, with_data
 from pathemb.machine import Crew
 from pathemb.ranking.ranker import Ranker, softmax_rows
 from pathemb.task import Task
@@ -10,10 +10,11 @@ from pathemb.task import Task
 _RANDOM_TARGETS = 30
 _RIDGE = 30.0
 _FOLDS = 3
+_ROWS_AT_ONCE = 16_384
 
 
 def fit_blend(ranker: Ranker, held: Task, seed: int, crew: Crew) -> tuple[tuple[Array, Array], Matrix]:
-    """The weights, and the scores of each held-out item's shortlist from weights that were fitted without it.
+    """The weights, and the scores of each held-out item's shortlist from second weights fitted without it.
 
     The loss is a softmax over all targets, in which a few random ones stand for all that are off the shortlist.
     """
@@ -25,15 +26,16 @@ def fit_blend(ranker: Ranker, held: Task, seed: int, crew: Crew) -> tuple[tuple[
     true = values_at(held.labels, shortlist.pairs) > 0
     offsets = np.where(shortlist.listed | true, 0, np.log(max(len(known) / _RANDOM_TARGETS, 1))).astype(np.float32)
 
-    def fit(chosen: Array, start: tuple[Array, Array] | None) -> tuple[Array, Array]:
-        problem = kept(ones_like(shortlist.pairs), chosen), true[chosen], offsets[chosen]
-        first = _newton(shortlist.signals[chosen], *problem, start and start[0])
-        return first, _newton(ranker.with_teams(shortlist, first, crew)[chosen], *problem, start[1] if start else first)
+    def fit(signals: Array, start: Array | None, chosen: Array) -> Array:
+        some = signals if chosen.all() else signals[chosen]
+        return _newton(some, kept(shortlist.pairs, chosen), true[chosen], offsets[chosen], start)
 
-    weights = fit(np.ones(len(true), bool), None)
     folds, scores = row_numbers(shortlist.pairs) % _FOLDS, np.empty(len(true), np.float32)
+    first = fit(shortlist.signals, None, folds >= 0)
+    signals = ranker.with_teams(shortlist, first, crew)
+    weights = first, fit(signals, first, folds >= 0)
     for fold in range(_FOLDS):
-        scores[folds == fold] = ranker.blended(shortlist, fit(folds != fold, weights), crew).data[folds == fold]
+        scores[folds == fold] = (signals @ fit(signals, weights[1], folds != fold))[folds == fold]
     return weights, kept(with_data(shortlist.pairs, scores), shortlist.listed)
 
 
@@ -52,9 +54,13 @@ def _newton(signals: Array, pairs: Matrix, true: Array, offsets: Array, start: A
     loss, chances = evaluate(weights)
     for _ in range(30):
         means = Matrix((chances.data, np.arange(len(rows)), pairs.indptr), shape=(len(counts), len(rows))) @ signals
-        spread = (signals - means[rows]) * np.sqrt(chances.data * counts[rows], dtype=np.float32)[:, None]
+        curvature = _RIDGE * np.eye(size)
+        for part in (slice(start, start + _ROWS_AT_ONCE) for start in range(0, len(rows), _ROWS_AT_ONCE)):
+            spread = signals[part] - means[rows[part]]
+            spread *= np.sqrt(chances.data[part] * counts[rows[part]])[:, None]
+            curvature += spread.T @ spread
         slope = counts @ means - observed + _RIDGE * (weights - prior)
-        step = np.linalg.solve(spread.T @ spread + _RIDGE * np.eye(size), slope)
+        step = np.linalg.solve(curvature, slope)
         if slope @ step < 0.1:
             break
         while (trial := evaluate(weights - step))[0] > loss and slope @ step > 0.01:

@@ -11,13 +11,17 @@ import numpy as np
 from pathemb.arrays import (
     Array,
     Matrix,
+    column_counts,
     columns_of,
     compact,
     from_cells,
+    kept,
     ones_like,
     row_counts,
+    row_numbers,
     scale_columns,
     unit_length,
+    values_at,
 )
 from pathemb.graph import Graph
 from pathemb.kernels.items import Bags
@@ -25,6 +29,8 @@ from pathemb.kernels.overlap import MEASURES, measure_overlap
 from pathemb.machine import Crew
 from pathemb.table import bags_of
 from pathemb.task import Task
+
+_PROFILE = 128  # A target is judged by so many of its latest items, so that a hub costs no more than a busy author.
 
 
 class Evidence:
@@ -34,23 +40,25 @@ class Evidence:
         self._own = task.own_nodes(graph.nodes)
         self._items = bags_of([*self._weighted(task.features), *([] if self._own is None else [self._own])])
         self._teams = bags_of([ones_like(task.labels)])
-        self._profiles = compact(task.labels.T)
-        self._targets_of_node = None if self._own is None else compact(self._own.T @ task.labels)
         self._columns = sum(matrix.shape[1] for matrix in task.features.values()) * 2 + task.labels.shape[1]
+        self._counts, latest = column_counts(task.labels), np.zeros(task.labels.shape[1], np.float32)
+        np.maximum.at(latest, task.labels.indices, task.item_weights[row_numbers(task.labels)])
+        priors = np.log1p(self._counts), np.log1p(task.popularity()), latest, self._counts == 1
+        self._priors = np.stack(priors, axis=1, dtype=np.float32)
+        self._targets_of_node = None if self._own is None else compact(self._own.T @ ones_like(task.labels))
 
-        counts = row_counts(self._profiles)
-        latest = np.zeros(len(counts), np.float32)
-        starts = self._profiles.indptr[:-1][counts > 0]
-        latest[counts > 0] = np.maximum.reduceat(task.item_weights[self._profiles.indices], starts)
-        self._priors = np.column_stack([np.log1p(counts), np.log1p(task.popularity()), latest, counts == 1]).astype(
-            "f4"
-        )
+        profiles = compact(task.labels.T)
+        keep = np.ones(profiles.nnz, bool)
+        for target in np.flatnonzero(self._counts > _PROFILE):
+            start, end = profiles.indptr[target : target + 2]
+            keep[start + np.argsort(-task.item_weights[profiles.indices[start:end]], kind="stable")[_PROFILE:]] = False
+        self._profiles = kept(profiles, keep)
 
     def linked_targets(self, features: Mapping[str, Matrix], count: int) -> Matrix:
         """The targets of the items that each item links to."""
         if self._targets_of_node is None or self._task.item_type not in features:
             return from_cells([], [], None, (count, len(self._priors)))
-        return compact(features[self._task.item_type] @ self._targets_of_node)
+        return compact(ones_like(features[self._task.item_type]) @ self._targets_of_node)
 
     def direct(self, features: Mapping[str, Matrix], pairs: Matrix, crew: Crew) -> Array:
         """A row of numbers for each stored cell of `pairs`."""
@@ -61,7 +69,8 @@ class Evidence:
         if self._own is not None:
             blocks.append(blocks[list(self._rarity).index(str(self._task.item_type))])
         found = self._measure(bags_of(blocks), self._items, len(blocks), pairs, crew, skip_target=False)
-        return np.hstack([self._priors[pairs.indices], found])
+        links = np.log1p(values_at(self.linked_targets(features, pairs.shape[0]), pairs))
+        return np.column_stack([self._priors[pairs.indices], links, found])
 
     def through_teams(self, likely: Matrix, pairs: Matrix, crew: Crew) -> Array:
         """How often each target shared an item with the others that are `likely`."""
@@ -75,9 +84,9 @@ class Evidence:
             common = nodes[np.isin(nodes, columns_of(self._task.features[kind], items))]
             if len(common):
                 shared[kind] = common[np.argsort(-self._rarity[kind][common], kind="stable")]
-            if kind == self._task.item_type and self._own is not None:
-                linked = int(np.isin(nodes, columns_of(self._own, items)).sum())
-        return len(items), linked, shared
+            if kind == self._task.item_type and self._targets_of_node is not None:
+                linked = int((columns_of(self._targets_of_node, nodes) == target).sum())
+        return int(self._counts[target]), linked, shared
 
     def _weighted(self, features: Mapping[str, Matrix]) -> list[Matrix]:
         return [unit_length(scale_columns(features[kind], rarity)) for kind, rarity in self._rarity.items()]

@@ -12,7 +12,7 @@ from pathemb.kernels import network
 from pathemb.kernels.lanes import LANES
 from pathemb.machine import Crew
 from pathemb.metapath import parse
-from pathemb.sampling import PathSampler
+from pathemb.sampling import PathSampler, noise_table, path_sampler
 from pathemb.settings import MetaPath, Settings
 from pathemb.table import Layout, aligned
 from pathemb.training.schedule import cells_of, share_out, tournament
@@ -30,6 +30,7 @@ class _Direction(NamedTuple):
     reverse: bool
     firsts: Array
     masks: Array
+    crowding: float  # The chance that two pairs share a node, at the worse end.
 
 
 class NetworkTask:
@@ -46,16 +47,21 @@ class NetworkTask:
         channels, shares, tables, noise_size = [], [], [], 0
         for number, path in enumerate(paths):
             hops = parse(graph, path.pattern)
-            sampler, sides = PathSampler(hops, path), (layout[hops[0].start], layout[hops[-1].end])
-            reached, noise = sampler.reached, sampler.noise
-            sampler.reached = sampler.noise = None
+            (sampler, degrees), sides = (
+                path_sampler(hops, path.row_power),
+                (layout[hops[0].start], layout[hops[-1].end]),
+            )
+            # Within one type, a node's degree counts both ends, and both directions share noise and scales.
+            kinds = [degrees[0] + degrees[1]] if sides[0] == sides[1] else degrees
+            noise = [noise_table(each, path.base_degree, path.noise_power) for each in kinds]
+            reached, crowding = [each > 0 for each in degrees], max(np.square(each).sum() for each in degrees)
             origins = {"both": (0, 1), "forward": (0,), "reverse": (1,)}[path.direction]
             for source, target in ((origin, 1 - origin) for origin in origins):
                 self.reached[sides[source]] |= reached[source]
                 self.reached[sides[target]] |= reached[target] & (not path.context)
                 firsts = np.array([sides[source].start, sides[target].start + layout.size * path.context])
                 masks = np.array([-_GROUP if len(reached[end]) >= _LEAST_GROUPED else -1 for end in (source, target)])
-                self._directions.append(_Direction(sampler, source == 1, firsts, masks))
+                self._directions.append(_Direction(sampler, source == 1, firsts, masks, crowding))
                 near, far = (source, target) if len(noise) == 2 else (0, 0)
                 drawn = noise_size + far * len(noise[0]), len(noise[far]), firsts[1], len(reached[target])
                 channels.append((*drawn, number, 2 * number + near, 2 * number + far, LANES, *masks))
@@ -63,7 +69,7 @@ class NetworkTask:
             tables += noise
             noise_size += sum(map(len, noise))
         self._channels, self._noise = np.array(channels, network.CHANNEL), np.concatenate(tables)
-        self._crowding = np.array([direction.sampler.crowding for direction in self._directions])
+        self._crowding = np.array([direction.crowding for direction in self._directions])
         self._shares = np.exp(np.array(shares) - np.logaddexp.reduce(shares))
 
         self.threads = max(1, min(settings.threads or 1, chunk // _LEAST_SHARE))
@@ -106,7 +112,7 @@ class NetworkTask:
         return [partial(self._draw, run) for run in range(len(order))]
 
     def _draw(self, run: int) -> None:
-        sampler, reverse, firsts, masks = self._directions[self._runs[run]]
+        sampler, reverse, firsts, masks, _ = self._directions[self._runs[run]]
         ends = np.empty((3, self._lengths[run]), np.int32)
         sampler.draw(self._seeds[run], ends[int(reverse)], ends[int(not reverse)])
         network.deal(ends, firsts, masks, self._cells, self._salt, self._offsets[run], self._pairs, self._bounds[run])

@@ -8,7 +8,7 @@ from pathemb.arrays import Array, Matrix, compact, reciprocal, unit_rows
 from pathemb.graph import Graph
 from pathemb.machine import Crew
 from pathemb.metapath import hops_from
-from pathemb.table import Layout, add_pooled, aligned
+from pathemb.table import Layout, add_pooled, aligned, in_bytes
 
 _INERTIA = 0.5
 _DETAIL = 0.3
@@ -34,18 +34,13 @@ def smooth(graph: Graph, table: Array, trained: Array, most_rounds: int, crew: C
     """
     layout, factors = Layout(graph), reciprocal(np.sqrt(degrees(graph)))
     factors /= factors.max()
-    detail = np.empty((layout.size, table.shape[1]), np.int8)
-
-    def remember(start: int, end: int) -> None:
-        rows = table[start:end]
-        detail[start:end] = np.rint(rows * 127 * reciprocal(np.abs(rows).max(axis=1))[:, None])
 
     def restore(start: int, end: int) -> None:
         table[start:end] = unit_rows(table[start:end] + _DETAIL * unit_rows(detail[start:end].astype(np.float32)))
 
     for kind in graph.nodes:
         _centre(table[layout[kind]], trained[layout[kind]], crew)
-    crew.split(remember, layout.size, 2048)
+    detail = in_bytes(table, crew)[0]
     pairs = np.random.default_rng(0).choice(np.flatnonzero(trained), (2, 16_384))
     for _ in range(most_rounds):
         # For unit vectors, the mean squared cosine is one over the number of directions that they span.

@@ -7,18 +7,14 @@ import numpy as np
 from pathemb.arrays import (
     Array,
     Matrix,
-    compact,
-    kept,
+    column_counts,
     reciprocal,
     row_counts,
     row_norms,
-    row_numbers,
     scale_columns,
-    unit_length,
-    with_data,
 )
 from pathemb.graph import Graph
-from pathemb.kernels import softmax
+from pathemb.kernels import pool, softmax
 from pathemb.kernels.lanes import LANES
 from pathemb.machine import Crew
 from pathemb.ranking.scan import Scanner
@@ -29,6 +25,7 @@ from pathemb.task import Task
 from pathemb.training.ranking import RankingTask
 
 BATCH = 256
+_ITEMS_AT_ONCE = 16_384
 START_SPREAD = 0.2  # The standard deviation of a starting vector's entries.
 _ITEMS_PER_BATCH = 16_384  # A step has a batch for every so many items, whatever the number of threads.
 
@@ -81,14 +78,20 @@ class SoftmaxTask(RankingTask):
 
     def start_targets(self, table: Array, fresh: Array, crew: Crew) -> None:
         """Each `fresh` target starts along its items' features: a random projection of its TF-IDF profile."""
-        task, start = self.task, aligned(self.task.labels.shape[1], table.shape[1])
-        bags = self.bags
+        task, bags, targets = self.task, self.bags, table[self.target_rows]
+        chosen = fresh[self.target_rows] & (column_counts(task.labels) > 0)
+        if task.target_type in self.features:  # Its rows would be read and written at once.
+            return
+        targets *= np.where(chosen, np.float32(1e-6), 1)[:, None]  # Not zero, which has no direction to learn from.
         items = Matrix((bags.weights, bags.rows, bags.indptr), shape=(len(task.items), self.layout.size))
-        weighted = with_data(task.labels, task.item_weights[row_numbers(task.labels)])
-        profiles = compact(kept(weighted, fresh[self.target_rows][weighted.indices]).T @ unit_length(items))
-        add_pooled(profiles, np.ones(self.layout.size, np.float32), table, start, crew)
-        start *= (START_SPREAD * np.sqrt(self.settings.dim or 0) * reciprocal(row_norms(start)))[:, None]
-        np.copyto(table[self.target_rows], start, where=start.any(axis=1)[:, None])
+        ones, factors = np.ones(self.layout.size, np.float32), chosen.astype(np.float32)
+        for first in range(0, len(task.items), _ITEMS_AT_ONCE):
+            weights = task.item_weights[first : first + _ITEMS_AT_ONCE]
+            add_pooled(items, ones, table, pooled := aligned(len(weights), table.shape[1]), crew, first)
+            pooled *= (weights * reciprocal(row_norms(pooled)))[:, None]
+            pool.spread_rows(task.labels.indptr[first:], task.labels.indices, factors, pooled, targets)
+        length = np.float32(START_SPREAD * np.sqrt(self.settings.dim or 0))
+        targets *= np.where(chosen, length * reciprocal(row_norms(targets)), 1)[:, None]
 
     def train(self, table: Array, samples: int, decay: float, random: np.random.Generator, crew: Crew) -> float:
         strata = (np.arange(samples) + random.random(samples)) * (self._cumulative[-1] / samples)
