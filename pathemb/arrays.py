@@ -40,7 +40,9 @@ def row_counts(matrix: Matrix) -> Array:
 
 
 def column_counts(matrix: Matrix) -> Array:
-    return np.bincount(matrix.indices, minlength=matrix.shape[1])
+    counts = np.zeros(matrix.shape[1], np.int64)
+    np.add.at(counts, matrix.indices, 1)  # bincount would first copy the indices to 64 bits.
+    return counts
 
 
 def scale_rows(matrix: Matrix, factors: Array) -> Matrix:
@@ -76,7 +78,9 @@ def row_numbers(matrix: Matrix) -> Array:
 
 def kept(matrix: Matrix, keep: Array) -> Matrix:
     """Only the stored cells that `keep` marks."""
-    indptr = np.concatenate([[0], np.cumsum(keep)])[matrix.indptr]
+    if keep.all():
+        return matrix
+    indptr = np.concatenate([np.zeros(1, np.int32), np.cumsum(keep, dtype=np.int32)])[matrix.indptr]
     return compact(sparse.csr_array((matrix.data[keep], matrix.indices[keep], indptr), shape=matrix.shape))
 
 
@@ -114,3 +118,7 @@ def columns_of(matrix: Matrix, rows: ArrayLike) -> Array:
     starts = matrix.indptr[rows]
     counts = matrix.indptr[np.add(rows, 1)] - starts
     return np.asarray(matrix.indices[np.repeat(starts - np.cumsum(counts) + counts, counts) + np.arange(counts.sum())])
+
+
+def empty(rows: int, columns: int) -> Matrix:
+    return from_cells([], [], None, (rows, columns))

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from pathemb.arrays import Array, Matrix, from_cells, with_data
+from pathemb.arrays import Array, Matrix, empty, from_cells, with_data
 from pathemb.derive import words
 from pathemb.errors import PathembError, unknown
 from pathemb.files import replacing, spreadsheet_safe
@@ -50,7 +50,7 @@ def one_item(graph: Graph, task: Task, features: Features) -> tuple[Task, dict[s
         matrices[kind] = from_cells(
             np.zeros((found >= 0).sum()), found[found >= 0], weights[found >= 0], (1, len(nodes))
         )
-    item = Task(Keys([0]), matrices, task.target_type, from_cells([], [], None, (1, task.labels.shape[1])))
+    item = Task(Keys([0]), matrices, task.target_type, empty(1, task.labels.shape[1]))
     return item, {kind: list(weighted) for kind, weighted in given.items()}
 
 
@@ -81,7 +81,7 @@ def read_items(graph: Graph, task: Task, feature_file: Any, target_file: Any = N
     matrices = {kind: matrix(kind, rows, columns, features["value"].to_numpy()) for kind, columns in found.items()}
     skipped = int((np.max(list(found.values()), axis=0) < 0).sum())
     if candidates is None:
-        labels = from_cells([], [], None, (len(items), task.labels.shape[1]))
+        labels = empty(len(items), task.labels.shape[1])
         return Listed(Task(items, matrices, task.target_type, labels, item_type=task.item_type), skipped)
     rows, columns = items.find(candidates["id"]), targets[task.target_type]
     if (columns < 0).any():

@@ -1,7 +1,9 @@
 """What this process may use: processors and memory, within a container's limits."""
 
+import ctypes
 import math
 import os
+import sys
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -31,6 +33,12 @@ def free_memory() -> int:
     used = psutil.Process().memory_info().rss
     limits = _limit("memory.max") + _limit("memory/memory.limit_in_bytes")
     return int(min([psutil.virtual_memory().available, *(limit - used for limit in limits)]))
+
+
+def release_memory() -> None:
+    """glibc keeps freed arrays of up to 32 MB for reuse. Before the vectors are allocated, it is asked to let go."""
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)
 
 
 class Crew:

@@ -21,7 +21,7 @@ from pathemb.links import Features, one_item
 from pathemb.machine import Crew
 from pathemb.predict import task_in
 from pathemb.ranking.encoder import Encoder
-from pathemb.ranking.explain import Ranking, predictions, reasons
+from pathemb.ranking.explain import Prediction, Ranking, reasons
 from pathemb.ranking.ranker import Ranker
 from pathemb.ranking.scan import Scanner
 from pathemb.sections import as_html, sections
@@ -92,8 +92,8 @@ class Model:
             found = self.graph.nodes[kind].take(usable[kind].indices).find_typed(keys) >= 0
             used[kind] = [key for key, known in zip(keys, found, strict=True) if known]
             unused[kind] = [key for key, known in zip(keys, found, strict=True) if not known]
-        with Crew() as crew:
-            best = predictions(ranker, item, _count(k), crew, vectors_only=vectors_only)
+        ranked = self.predict(item, k, vectors_only=vectors_only, explain=True)
+        best = list(map(Prediction, ranked["target"], ranked["score"], ranked["why"]))
         return Ranking(best, *({kind: keys for kind, keys in each.items() if keys} for each in (used, unused)))
 
     def items(self, graph: Graph | None = None) -> Task:
@@ -122,7 +122,8 @@ class Model:
         ]
         columns += [pl.Series("score", scores.data[cells]), pl.Series("rank", places + 1)]
         if explain:
-            columns.append(pl.Series("why", reasons(self.ranker, items, rows, targets), pl.String))
+            usable = self.ranker.encoder.usable(items.features)
+            columns.append(pl.Series("why", reasons(self.ranker.evidence, usable, rows, targets), pl.String))
         return pl.DataFrame(columns)
 
     def query_vectors(self, items: Task) -> tuple[Keys, Array]:

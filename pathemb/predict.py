@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from pathemb.arrays import Matrix, compact, from_cells, row_numbers
+from pathemb.arrays import Matrix, compact, empty, from_cells, row_numbers
 from pathemb.chronology import given_times
 from pathemb.errors import PathembError
 from pathemb.graph import Graph
@@ -87,7 +87,7 @@ def task_in(graph: Graph, predict: str | None, features: Sequence[str] | None, k
         for text in (predict, *(features or ())):
             with suppress(PathembError):  # A batch of new items need not have every relation.
                 found[text] = one_hop(graph, text)
-        labels = found.pop(predict).matrix if predict in found else Matrix((len(items), 0), dtype=np.float32)
+        labels = found.pop(predict).matrix if predict in found else empty(len(items), 0)
         task = Task(items, _by_type(list(found.values())), like.target_type, labels, item_type=like.item_type)
     else:
         raise PathembError(
@@ -101,7 +101,7 @@ def renumbered(matrix: Matrix, graph: Graph, other: Graph, kind: str) -> Matrix:
     """The columns as `other` numbers the nodes of `kind`, without those that it lacks."""
     shape = matrix.shape[0], len(other.nodes[kind])
     if not matrix.nnz:
-        return from_cells([], [], None, shape)
+        return empty(*shape)
     columns = other.nodes[kind].find(graph.nodes[kind])[matrix.indices]
     known = columns >= 0
     return from_cells(row_numbers(matrix)[known], columns[known], matrix.data[known], shape)

@@ -4,13 +4,14 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+import xxhash
 
-from pathemb.arrays import Array
+from pathemb.arrays import Array, Matrix
 from pathemb.errors import PathembError
 from pathemb.kernels import draws, paths
 from pathemb.metapath import Hops, pattern
 
-_NO_EDGES = np.empty(0, np.float32)
+_NO_SHARES = np.empty(0, np.uint32)
 
 
 class EmptyPathError(PathembError):
@@ -19,18 +20,20 @@ class EmptyPathError(PathembError):
 
 def alias_table(weights: Array, values: Array | None = None) -> Array:
     """Draws each of `values`, or else each position, in proportion to its weight."""
-    if values is None:
-        values = np.flatnonzero(weights)
-        weights = weights[values]
-    indptr = np.array([0, len(values)], np.int32)
-    return row_tables(indptr, values.astype(np.int32), (weights / weights.max()).astype(np.float32))
-
-
-def row_tables(indptr: Array, values: Array, weights: Array) -> Array:
-    """An alias table for each row of a CSR matrix, end to end."""
+    possible = np.flatnonzero(weights)
+    values, weights = (possible if values is None else values[possible]).astype(np.int32), weights[possible]
     table = np.empty((len(values), 3), np.int32)
-    draws.fill_alias(indptr, values, weights, table)
+    draws.fill_alias(values, weights / weights.mean(dtype=np.float64), table)
     return table
+
+
+def running_shares(matrix: Matrix, ahead: Array, power: float = 0.0) -> tuple[Array, Array]:
+    """What `draws.choose` needs to pick each edge by its weight times the `ahead` of its column; and the row sums."""
+    mass, shares = np.empty(matrix.shape[0]), _NO_SHARES
+    arguments = matrix.indptr, matrix.indices, matrix.data, power, ahead, mass
+    if not paths.look_ahead(*arguments, shares):
+        paths.look_ahead(*arguments, shares := np.zeros(matrix.nnz, np.uint32))
+    return shares, mass
 
 
 def noise_table(degrees: Array, base_degree: float, power: float) -> Array:
@@ -48,38 +51,40 @@ def noise_table(degrees: Array, base_degree: float, power: float) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class PathSampler:
-    """A table of starts, and for each hop a CSR index and its table. `log_weight` is that of all the path's pairs."""
+    """A table of starts, and for each hop a CSR index and its running shares. `log_weight` is that of all the path's pairs."""
 
     starts: Array
-    steps: list[tuple[Array, Array]]
+    steps: list[tuple[Array, Array, Array]]
     log_weight: float
 
     def draw(self, seed: int, starts: Array, ends: Array) -> None:
         draws.draw(self.starts, seed, starts)
         nodes = starts
-        for number, (indptr, table) in enumerate(self.steps, 1):
-            draws.step(indptr, table, seed + number, nodes, ends)
+        for number, hop in enumerate(self.steps, 1):
+            draws.step(*hop, seed + number, nodes, ends)
             nodes = ends
 
 
-def path_sampler(hops: Hops, row_power: float = 0.0) -> tuple[PathSampler, tuple[Array, Array]]:
+def path_sampler(
+    hops: Hops, row_power: float = 0.0, known: dict[int, Array] | None = None
+) -> tuple[PathSampler, tuple[Array, Array]]:
     """Draws a pair with exactly the probability that the product of the hops' matrices gives it.
 
     Each edge is weighted by all the paths that go on from its far end, so a draw never meets a dead end. Also
-    returns each node's chance of being the start, and of being the end.
+    returns each node's chance of being the start, and of being the end. Paths that are given the same `known` share
+    their equal arrays.
     """
-    steps, log_weight = [], 0.0
+    steps, log_weight, arrays = [], 0.0, {} if known is None else known
+
+    def shared(array: Array) -> Array:
+        return arrays.setdefault(xxhash.xxh3_128_intdigest(array.data), array)
+
     starts = np.ones(hops[-1].matrix.shape[1])
     for matrix in (hop.matrix for hop in reversed(hops)):
-        mass = np.empty(matrix.shape[0])
-        arguments = matrix.indptr, matrix.indices, matrix.data, row_power, starts, mass
-        table = matrix.indices.reshape(-1, 1)
-        if not paths.look_ahead(*arguments, _NO_EDGES):
-            paths.look_ahead(*arguments, edges := np.empty(matrix.nnz, np.float32))
-            table = row_tables(matrix.indptr, matrix.indices, edges)
+        shares, mass = running_shares(matrix, starts, row_power)
         if not mass.any():
             raise EmptyPathError(f"No two nodes are joined by the path {pattern(hops)}. Leave it out.")
-        steps.append((matrix.indptr, table))
+        steps.append((matrix.indptr, matrix.indices, shared(shares)))
         log_weight += math.log(total := mass.sum())
         starts = mass / total
     ends = np.ones(len(starts))
@@ -87,7 +92,7 @@ def path_sampler(hops: Hops, row_power: float = 0.0) -> tuple[PathSampler, tuple
         arrived = np.zeros(matrix.shape[1])
         paths.carry(matrix.indptr, matrix.indices, matrix.data, row_power, ends, arrived)
         ends = arrived / arrived.sum()
-    possible = np.flatnonzero(starts).astype(np.int32)
+    possible = shared(np.flatnonzero(starts).astype(np.int32))
     even = starts.max() * len(possible) <= 1 + 1e-9
     return PathSampler(possible.reshape(-1, 1) if even else alias_table(starts), steps[::-1], log_weight), (
         starts,

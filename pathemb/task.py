@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pathemb.arrays import Array, Matrix, column_counts, compact, from_cells, row_counts, row_numbers
+from pathemb.arrays import Array, Matrix, column_counts, columns_of, compact, from_cells, row_counts, row_numbers
 from pathemb.keys import Keys
 
 
@@ -39,15 +39,21 @@ class Task:
 
     @property
     def item_weights(self) -> Array:
-        return np.ones(len(self.items), np.float32) if self.weights is None else self.weights
+        """Zero for an item without targets, which takes no part in training."""
+        return (row_counts(self.labels) > 0) * (np.float32(1) if self.weights is None else self.weights)
 
     def popularity(self) -> Array:
         """Each target's items, counted by their weights."""
         return np.bincount(self.labels.indices, self.item_weights[row_numbers(self.labels)], self.labels.shape[1])
 
+    def frequency(self, features: Matrix) -> Array:
+        """How many items with targets have each feature."""
+        unused = columns_of(features, self.unlabelled)
+        return column_counts(features) - np.bincount(unused, minlength=features.shape[1])
+
     def rarity(self, kind: str) -> Array:
         """The inverse document frequency of each node of a feature type."""
-        return np.log1p(len(self.items) / (1 + column_counts(self.features[kind]))).astype(np.float32)
+        return np.log1p(len(self.labelled) / (1 + self.frequency(self.features[kind]))).astype(np.float32)
 
     def own_nodes(self, nodes: Mapping[str, Keys]) -> Matrix | None:
         """Each item's own node, as a feature, where other items can link to it."""

@@ -2,7 +2,8 @@
 
 The nth number of a stream is a hash of its seed and n, so streams need no state and threads share none. A row of an
 alias table is (threshold, value, alias): pick a row uniformly, then the value if a coin falls below the threshold.
-A table of one column lists values that are equally likely.
+A table of one column lists values that are equally likely. Edges, which are far more numerous, are
+drawn by bisection instead: that takes a third of the memory.
 """
 
 import numpy as np
@@ -11,6 +12,7 @@ from pathemb.arrays import Array
 from pathemb.kernels.compiler import helper, kernel
 from pathemb.kernels.lanes import prefetch
 
+WHOLE = 2**32 - 1
 _CERTAIN = 2**31 - 1
 _AHEAD = 32
 
@@ -36,33 +38,37 @@ def pick(table: Array, start: int, count: int, chance: float) -> int:
 
 
 @kernel
-def fill_alias(indptr: Array, values: Array, weights: Array, table: Array) -> None:
-    """One alias table for each row of a CSR matrix, by a sweep that needs no memory of its own."""
-    for row in range(len(indptr) - 1):
-        start, end = np.int64(indptr[row]), np.int64(indptr[row + 1])
-        mean = 0.0
-        for i in range(start, end):
-            mean += weights[i] / (end - start)
-            table[i, 0], table[i, 1], table[i, 2] = _CERTAIN, values[i], values[i]
-        # Heavy entries, in turn, top up the light ones. One that has given too much is topped up by the next.
-        light, heavy, spent, left = start, start, -1, 0.0
-        while heavy < end:
-            if weights[heavy] > mean:
-                left += weights[heavy]
-                if spent >= 0:
-                    table[spent, 2] = values[heavy]
-                while left >= mean and light < end:
-                    if weights[light] <= mean:
-                        table[light, 0], table[light, 2] = int(weights[light] / mean * _CERTAIN), values[heavy]
-                        left -= mean - weights[light]
-                    light += 1
-                table[heavy, 0] = int(min(max(left / mean, 0.0), 1.0) * _CERTAIN)
-                spent, left = heavy, left - mean
-            heavy += 1
-        # Rounding can leave a light entry without a donor, and one of weight zero must never be drawn.
-        for i in range(light, end):
-            if spent >= 0 and weights[i] <= mean:
-                table[i, 0], table[i, 2] = int(weights[i] / mean * _CERTAIN), values[spent]
+def fill_alias(values: Array, weights: Array, table: Array) -> None:
+    """A sweep that needs no memory of its own. The weights have a mean of one."""
+    for i in range(len(values)):
+        table[i, 0], table[i, 1], table[i, 2] = _CERTAIN, values[i], values[i]
+    # Heavy entries, in turn, top up the light ones. One that has given too much is topped up by the next.
+    light, spent, left = 0, -1, 0.0
+    for heavy in range(len(values)):
+        if weights[heavy] > 1:
+            left += weights[heavy]
+            if spent >= 0:
+                table[spent, 2] = values[heavy]
+            while left >= 1 and light < len(values):
+                if weights[light] <= 1:
+                    table[light, 0], table[light, 2] = int(weights[light] * _CERTAIN), values[heavy]
+                    left -= 1 - weights[light]
+                light += 1
+            table[heavy, 0] = int(min(max(left, 0.0), 1.0) * _CERTAIN)
+            spent, left = heavy, left - 1
+
+
+@helper
+def choose(shares: Array, start: int, count: int, chance: float) -> int:
+    """A place in a CSR row, by bisecting its running `shares` of WHOLE. If there are none, all are equally likely."""
+    if not len(shares):
+        return start + int(chance * count)
+    wanted = np.uint32(chance * WHOLE)
+    while count > 1:
+        half = count >> 1
+        start += half * (shares[np.uint64(start + half - 1)] <= wanted)
+        count -= half
+    return start
 
 
 @kernel
@@ -82,21 +88,19 @@ def draw(table: Array, seed: int, out: Array) -> None:
 
 
 @kernel
-def step(indptr: Array, table: Array, seed: int, nodes: Array, out: Array) -> None:
-    """Moves each node to a neighbour.
-
-    Three stages run a little apart, so that what each fetches is there for the next.
-    """
+def step(indptr: Array, indices: Array, shares: Array, seed: int, nodes: Array, out: Array) -> None:
+    """Moves each node to a neighbour, in stages that run a little apart, so that each finds its memory fetched."""
     for n in range(len(nodes) + _AHEAD):
-        if n + _AHEAD < len(nodes):
-            prefetch(indptr, nodes[n + _AHEAD])
+        if n + 2 * _AHEAD < len(nodes):
+            prefetch(indptr, nodes[n + 2 * _AHEAD])
+        if n + _AHEAD < len(nodes) and len(shares):
+            prefetch(shares, indptr[nodes[n + _AHEAD]])
         if n < len(nodes):
-            node = np.uint64(nodes[n])
-            out[n] = row = indptr[node] + int(uniform(seed, n) * (indptr[node + np.uint64(1)] - indptr[node]))
-            prefetch(table, row * table.shape[1])
+            start, end = np.int64(indptr[np.uint64(nodes[n])]), np.int64(indptr[np.uint64(nodes[n] + 1)])
+            out[n] = choose(shares, start, end - start, uniform(seed, n))
+            prefetch(indices, out[n])
         if n >= _AHEAD:
-            done = np.uint64(n - _AHEAD)
-            out[done] = pick(table, out[done], 1, uniform(seed, -n))
+            out[n - _AHEAD] = indices[np.uint64(out[n - _AHEAD])]
 
 
 @kernel

@@ -7,7 +7,7 @@ import numpy as np
 
 from pathemb.arrays import Array
 from pathemb.kernels.compiler import helper, kernel
-from pathemb.kernels.draws import pick, uniform
+from pathemb.kernels.draws import choose, pick, uniform
 from pathemb.kernels.items import Bags, fetch_bag
 from pathemb.kernels.lanes import LANES, load, store, total, zeros
 from pathemb.kernels.rows import clear, combine, dot, fetch, softplus
@@ -28,14 +28,24 @@ class Step(NamedTuple):
 
 @kernel
 def draw_triples(
-    pairs: Array, noise: Array, targets: int, indptr: Array, listed: Array, listed_share: float, seed: int, out: Array
+    pairs: Array,
+    noise: Array,
+    targets: int,
+    indptr: Array,
+    listed: Array,
+    shares: Array,
+    listed_share: float,
+    seed: int,
+    out: Array,
 ) -> None:
     """An item, a true target, and a false one: from the item's `listed` ones with that chance, else from `noise`."""
     for n in range(len(out)):
         pair = np.uint64(uniform(seed, 4 * n) * len(pairs))
         item, chance = pairs[pair, 0], uniform(seed, 4 * n + 1)
         if uniform(seed, 4 * n + 2) < listed_share and indptr[item + 1] > indptr[item]:
-            false = pick(listed, indptr[item], indptr[item + 1] - indptr[item], chance)
+            false = int(
+                listed[choose(shares, np.int64(indptr[item]), np.int64(indptr[item + 1] - indptr[item]), chance)]
+            )
         else:
             false = pick(noise, 0, len(noise), chance)
         out[n, 0], out[n, 1] = item, pairs[pair, 1]

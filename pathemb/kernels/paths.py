@@ -7,6 +7,7 @@ import numpy as np
 
 from pathemb.arrays import Array
 from pathemb.kernels.compiler import helper, kernel
+from pathemb.kernels.draws import WHOLE
 
 
 @helper
@@ -26,11 +27,12 @@ def _weight(value: float, row_total: float, power: float) -> float:
 
 @kernel
 def look_ahead(
-    indptr: Array, indices: Array, data: Array, power: float, ahead: Array, out: Array, edges: Array
+    indptr: Array, indices: Array, data: Array, power: float, ahead: Array, out: Array, shares: Array
 ) -> bool:
     """Given the weight of the paths that go on from each column, the weight of those from each row.
 
-    Returns whether the edges of every row are equally likely. Each edge's share goes to `edges`, unless that is empty.
+    Returns whether the edges of every row are equally likely. Unless `shares` is empty, it gets each row's running
+    shares, for which `out` must hold the result of an earlier call.
     """
     even = True
     for row in range(len(out)):
@@ -39,8 +41,8 @@ def look_ahead(
         for edge in range(start, end):
             weight = _weight(data[np.uint64(edge)], row_total, power) * ahead[np.uint64(indices[np.uint64(edge)])]
             mass, least = mass + weight, min(least, weight)
-            if len(edges):
-                edges[edge] = weight
+            if len(shares) and out[row] > 0:
+                shares[edge] = int(min(mass / out[row], 1.0) * WHOLE + 0.5)
         out[row] = mass
         even &= end == start or mass <= least * (end - start) * (1 + 1e-9)
     return even

@@ -10,6 +10,7 @@ from pathemb.arrays import (
     best_only,
     column_counts,
     compact,
+    empty,
     from_cells,
     kept,
     ones_like,
@@ -43,7 +44,7 @@ def tfidf(graph: Graph, task: Task, held: Task, k: int) -> Matrix:
     queries, prior = compact(queries[:, used].T), row_counts(items_of) ** 0.25
     work = np.cumsum(items_of @ sum(map(row_counts, features.values())).astype(np.float32), dtype=np.float64)
     cuts = np.unique([0, *np.searchsorted(work, np.arange(0, work[-1], _ENTRIES_AT_ONCE)), len(work)])
-    best, floors, waiting = from_cells([], [], None, held.labels.shape), np.zeros(len(held.items)), []
+    best, floors, waiting = empty(*held.labels.shape), np.zeros(len(held.items)), []
     for start, end in pairwise(cuts):
         profiles = compact(sparse.hstack([items_of[start:end] @ matrix for matrix in features.values()]))
         cosines = unit_length(scale_columns(profiles, rarity))[:, used] @ queries

@@ -1,42 +1,85 @@
-"""Fitting the blend of vector score and evidence on held-out items."""
+"""The linear blend of vector score and evidence, and fitting it on held-out items.
+
+There are two sets of weights. The first finds an item's likely targets, which are evidence for the second.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
 
 import numpy as np
 
-from pathemb.arrays import Array, Matrix, compact, from_cells, kept, row_numbers, values_at, with_data
+from pathemb.arrays import Array, Matrix, best_only, kept, row_numbers, values_at, with_data
 from pathemb.machine import Crew
-from pathemb.ranking.ranker import Ranker, softmax_rows
-from pathemb.task import Task
+from pathemb.ranking.evidence import Evidence
 
-_RANDOM_TARGETS = 30
+Weights = tuple[Array, Array]
+
+RANDOM_TARGETS = 30
+_TEAM = 20
 _RIDGE = 30.0
 _FOLDS = 3
 _ROWS_AT_ONCE = 16_384
 
 
-def fit_blend(ranker: Ranker, held: Task, seed: int, crew: Crew) -> tuple[tuple[Array, Array], Matrix]:
-    """The weights, and the scores of each held-out item's shortlist from second weights fitted without it.
+@dataclass(frozen=True, eq=False)
+class Shortlist:
+    """Items' usable features, and the vector scores of some pairs. `listed` marks those that were not added by hand."""
 
-    The loss is a softmax over all targets, in which a few random ones stand for all that are off the shortlist.
+    features: Mapping[str, Matrix]
+    scores: Matrix
+    listed: Array
+
+
+def blended(evidence: Evidence, shortlist: Shortlist, weights: Weights, crew: Crew) -> Matrix:
+    signals = _with_teams(evidence, shortlist, _signals(evidence, shortlist, crew), weights[0], crew)
+    return _weighed(shortlist, signals, weights[1])
+
+
+def fit_blend(evidence: Evidence, shortlist: Shortlist, labels: Matrix, crew: Crew) -> tuple[Weights, Matrix]:
+    """The weights, and the scores of each item's shortlist from second weights that were fitted without it.
+
+    The loss is a softmax over all targets. To each item's shortlist, its true targets and RANDOM_TARGETS others must
+    have been added: these stand for all the rest.
     """
-    count, known = len(held.items), np.flatnonzero(np.isfinite(ranker.scanner.bias))
-    drawn = np.random.default_rng(seed).choice(known, count * _RANDOM_TARGETS)
-    random = from_cells(np.repeat(np.arange(count), _RANDOM_TARGETS), drawn, None, held.labels.shape)
-    queries = ranker.encoder.encode(held.features, count, crew)
-    shortlist = ranker.shortlist(held.features, queries, compact(random + held.labels), crew)
-    true = values_at(held.labels, shortlist.pairs) > 0
-    offsets = np.where(shortlist.listed | true, 0, np.log(max(len(known) / _RANDOM_TARGETS, 1))).astype(np.float32)
+    pairs = shortlist.scores
+    true = values_at(labels, pairs) > 0
+    offsets = np.where(shortlist.listed | true, 0, np.log(max(pairs.shape[1] / RANDOM_TARGETS, 1))).astype(np.float32)
 
     def fit(signals: Array, start: Array | None, chosen: Array) -> Array:
-        some = signals if chosen.all() else signals[chosen]
-        return _newton(some, kept(shortlist.pairs, chosen), true[chosen], offsets[chosen], start)
+        return _newton(
+            signals if chosen.all() else signals[chosen], kept(pairs, chosen), true[chosen], offsets[chosen], start
+        )
 
-    folds, scores = row_numbers(shortlist.pairs) % _FOLDS, np.empty(len(true), np.float32)
-    first = fit(shortlist.signals, None, folds >= 0)
-    signals = ranker.with_teams(shortlist, first, crew)
-    weights = first, fit(signals, first, folds >= 0)
+    folds, scores = row_numbers(pairs) % _FOLDS, np.empty(len(true), np.float32)
+    signals = _signals(evidence, shortlist, crew)
+    first = fit(signals, None, folds >= 0)
+    signals = _with_teams(evidence, shortlist, signals, first, crew)
+    second = fit(signals, first, folds >= 0)
     for fold in range(_FOLDS):
-        scores[folds == fold] = (signals @ fit(signals, weights[1], folds != fold))[folds == fold]
-    return weights, kept(with_data(shortlist.pairs, scores), shortlist.listed)
+        scores[folds == fold] = _weighed(shortlist, signals, fit(signals, second, folds != fold)).data[folds == fold]
+    return (first, second), kept(with_data(pairs, scores), shortlist.listed)
+
+
+def _signals(evidence: Evidence, shortlist: Shortlist, crew: Crew) -> Array:
+    vector_scores = np.nan_to_num(shortlist.scores.data, neginf=0)
+    return np.column_stack([vector_scores, evidence.direct(shortlist.features, shortlist.scores, crew)])
+
+
+def _with_teams(evidence: Evidence, shortlist: Shortlist, signals: Array, weights: Array, crew: Crew) -> Array:
+    likely = _softmax_rows(best_only(kept(_weighed(shortlist, signals, weights), shortlist.listed), _TEAM))
+    return np.hstack([signals, evidence.through_teams(likely, shortlist.scores, crew)])
+
+
+def _weighed(shortlist: Shortlist, signals: Array, weights: Array) -> Matrix:
+    pairs = shortlist.scores
+    return with_data(pairs, np.where(np.isfinite(pairs.data), np.einsum("ij,j->i", signals, weights), -np.inf))
+
+
+def _softmax_rows(scores: Matrix) -> Matrix:
+    rows, highest = row_numbers(scores), np.full(scores.shape[0], -np.inf, np.float32)
+    np.maximum.at(highest, rows, scores.data)
+    odds = np.exp(scores.data - highest[rows])
+    return with_data(scores, odds / np.bincount(rows, odds)[rows])
 
 
 def _newton(signals: Array, pairs: Matrix, true: Array, offsets: Array, start: Array | None) -> Array:
@@ -46,7 +89,7 @@ def _newton(signals: Array, pairs: Matrix, true: Array, offsets: Array, start: A
     observed = signals[true].sum(axis=0, dtype=np.float64)
 
     def evaluate(weights: Array) -> tuple[float, Matrix]:
-        chances = softmax_rows(with_data(pairs, signals @ weights.astype(np.float32) + offsets))
+        chances = _softmax_rows(with_data(pairs, signals @ weights.astype(np.float32) + offsets))
         surprise = -np.log(chances.data[true] + 1e-30).sum(dtype=np.float64)
         return surprise + _RIDGE / 2 * np.square(weights - prior).sum(), chances
 

@@ -5,6 +5,7 @@ other, and a path from the item's likely targets through their other items to th
 """
 
 from collections.abc import Mapping
+from functools import cached_property
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from pathemb.arrays import (
     column_counts,
     columns_of,
     compact,
-    from_cells,
+    empty,
     kept,
     ones_like,
     row_counts,
@@ -34,76 +35,93 @@ _PROFILE = 128  # A target is judged by so many of its latest items, so that a h
 
 
 class Evidence:
-    def __init__(self, graph: Graph, task: Task) -> None:
-        self._task = task = task.take(task.labelled)
-        self._rarity = {kind: task.rarity(kind) for kind in task.features}
-        self._own = task.own_nodes(graph.nodes)
-        self._items = bags_of([*self._weighted(task.features), *([] if self._own is None else [self._own])])
-        self._teams = bags_of([ones_like(task.labels)])
-        self._columns = sum(matrix.shape[1] for matrix in task.features.values()) * 2 + task.labels.shape[1]
-        self._counts, latest = column_counts(task.labels), np.zeros(task.labels.shape[1], np.float32)
-        np.maximum.at(latest, task.labels.indices, task.item_weights[row_numbers(task.labels)])
-        priors = np.log1p(self._counts), np.log1p(task.popularity()), latest, self._counts == 1
-        self._priors = np.stack(priors, axis=1, dtype=np.float32)
-        self._targets_of_node = None if self._own is None else compact(self._own.T @ ones_like(task.labels))
+    """Each index is built on first use."""
 
-        profiles = compact(task.labels.T)
-        keep = np.ones(profiles.nnz, bool)
-        for target in np.flatnonzero(self._counts > _PROFILE):
-            start, end = profiles.indptr[target : target + 2]
-            keep[start + np.argsort(-task.item_weights[profiles.indices[start:end]], kind="stable")[_PROFILE:]] = False
-        self._profiles = kept(profiles, keep)
+    def __init__(self, graph: Graph, task: Task) -> None:
+        self.graph, self.task = graph, task
+        self._rarity = {kind: task.rarity(kind) for kind in task.features}
+        self._own, self._counts, self._weights = (
+            task.own_nodes(graph.nodes),
+            column_counts(task.labels),
+            task.item_weights,
+        )
 
     def linked_targets(self, features: Mapping[str, Matrix], count: int) -> Matrix:
-        """The targets of the items that each item links to."""
-        if self._targets_of_node is None or self._task.item_type not in features:
-            return from_cells([], [], None, (count, len(self._priors)))
-        return compact(ones_like(features[self._task.item_type]) @ self._targets_of_node)
+        """For each item and target, how many of the target's items it links to."""
+        if self._own is None or self.task.item_type not in features:
+            return empty(count, len(self._counts))
+        return compact(ones_like(features[self.task.item_type]) @ self._targets_of_node)
 
     def direct(self, features: Mapping[str, Matrix], pairs: Matrix, crew: Crew) -> Array:
         """A row of numbers for each stored cell of `pairs`."""
-        complete = {
-            kind: from_cells([], [], None, (pairs.shape[0], len(rarity))) for kind, rarity in self._rarity.items()
-        }
-        blocks = self._weighted(complete | dict(features))
+        blocks = self._weighted(
+            {kind: empty(pairs.shape[0], len(each)) for kind, each in self._rarity.items()} | dict(features)
+        )
         if self._own is not None:
-            blocks.append(blocks[list(self._rarity).index(str(self._task.item_type))])
-        found = self._measure(bags_of(blocks), self._items, len(blocks), pairs, crew, skip_target=False)
+            blocks.append(blocks[list(self._rarity).index(str(self.task.item_type))])
         links = np.log1p(values_at(self.linked_targets(features, pairs.shape[0]), pairs))
-        return np.column_stack([self._priors[pairs.indices], links, found])
+        return np.column_stack(
+            [self._priors[pairs.indices], links, self._measure(blocks, self._items, pairs, crew, skip_target=False)]
+        )
 
     def through_teams(self, likely: Matrix, pairs: Matrix, crew: Crew) -> Array:
         """How often each target shared an item with the others that are `likely`."""
-        return self._measure(bags_of([likely]), self._teams, 1, pairs, crew, skip_target=True)
+        return self._measure([likely], self._teams, pairs, crew, skip_target=True)
 
     def facts(self, features: Mapping[str, Array], target: int) -> tuple[int, int, dict[str, Array]]:
         """For one item: how many items the target has, how many it links to, and what they share, rarest first."""
-        items = columns_of(self._profiles, [target])
-        linked, shared = 0, {}
+        items, linked, shared = columns_of(self._profiles, [target]), 0, {}
         for kind, nodes in features.items():
-            common = nodes[np.isin(nodes, columns_of(self._task.features[kind], items))]
+            common = nodes[np.isin(nodes, columns_of(self.task.features[kind], items))]
             if len(common):
                 shared[kind] = common[np.argsort(-self._rarity[kind][common], kind="stable")]
-            if kind == self._task.item_type and self._targets_of_node is not None:
+            if kind == self.task.item_type and self._own is not None:
                 linked = int((columns_of(self._targets_of_node, nodes) == target).sum())
         return int(self._counts[target]), linked, shared
+
+    @cached_property
+    def _items(self) -> Bags:
+        return bags_of([*self._weighted(self.task.features), *([] if self._own is None else [self._own])])
+
+    @cached_property
+    def _teams(self) -> Bags:
+        return bags_of([ones_like(self.task.labels)])
+
+    @cached_property
+    def _targets_of_node(self) -> Matrix:
+        return compact(compact(self._own).T @ ones_like(self.task.labels))
+
+    @cached_property
+    def _priors(self) -> Array:
+        labels, latest = self.task.labels, np.zeros(len(self._counts), np.float32)
+        np.maximum.at(latest, labels.indices, self._weights[row_numbers(labels)])
+        priors = np.log1p(self._counts), np.log1p(self.task.popularity()), latest, self._counts == 1
+        return np.stack(priors, axis=1, dtype=np.float32)
+
+    @cached_property
+    def _profiles(self) -> Matrix:
+        profiles = compact(self.task.labels.T)
+        keep = np.ones(profiles.nnz, bool)
+        for target in np.flatnonzero(self._counts > _PROFILE):
+            start, end = profiles.indptr[target : target + 2]
+            keep[start + np.argsort(-self._weights[profiles.indices[start:end]], kind="stable")[_PROFILE:]] = False
+        return kept(profiles, keep)
 
     def _weighted(self, features: Mapping[str, Matrix]) -> list[Matrix]:
         return [unit_length(scale_columns(features[kind], rarity)) for kind, rarity in self._rarity.items()]
 
-    def _measure(
-        self, queries: Bags, items: Bags, types: int, pairs: Matrix, crew: Crew, *, skip_target: bool
-    ) -> Array:
-        out = np.zeros((pairs.nnz, types, len(MEASURES)), np.float32)
-        profiles = self._profiles.indptr, self._profiles.indices, items, self._task.item_weights
+    def _measure(self, blocks: list[Matrix], items: Bags, pairs: Matrix, crew: Crew, *, skip_target: bool) -> Array:
+        queries, columns = bags_of(blocks), sum(block.shape[1] for block in blocks)
+        out = np.zeros((pairs.nnz, len(blocks), len(MEASURES) + 1), np.float32)
+        profiles = self._profiles.indptr, self._profiles.indices, items, self._weights
 
         def measure(start: int, end: int) -> None:
             some = queries._replace(indptr=queries.indptr[start:]), pairs.indptr[start : end + 1], pairs.indices
-            scratch = np.zeros(self._columns, np.float32), np.zeros(self._columns, np.int32)
-            measure_overlap(*some, *profiles, skip_target, *scratch, out)
+            measure_overlap(
+                *some, *profiles, skip_target, np.zeros(columns, np.float32), np.zeros(columns, np.int32), out
+            )
 
         crew.split(measure, pairs.shape[0], 256)
-        per_item = out[:, :, :1] / np.maximum(row_counts(self._profiles)[pairs.indices], 1).astype("f4")[:, None, None]
-        return np.sqrt(np.concatenate([np.log1p(out), per_item], axis=2)).reshape(
-            pairs.nnz, types * (len(MEASURES) + 1)
-        )
+        per_item = out[:, :, 0] / np.maximum(row_counts(self._profiles)[pairs.indices], 1).astype(np.float32)[:, None]
+        np.log1p(out, out=out)[:, :, -1] = per_item
+        return np.sqrt(out, out=out).reshape(pairs.nnz, out.shape[1] * out.shape[2])

@@ -1,13 +1,12 @@
 """A ranking for one item, with the evidence for each target in words."""
 
+import re
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from pathemb.arrays import Array, best_first, columns_of
-from pathemb.machine import Crew
-from pathemb.ranking.ranker import Ranker
-from pathemb.task import Task
+from pathemb.arrays import Array, Matrix, columns_of
+from pathemb.ranking.evidence import Evidence
 
 _NAMED = 3
 
@@ -36,26 +35,21 @@ class Ranking(Sequence[Prediction]):
         return len(self.predictions)
 
 
-def predictions(ranker: Ranker, item: Task, k: int, crew: Crew, *, vectors_only: bool = False) -> list[Prediction]:
-    scores, targets = ranker.top(item, k, crew, vectors_only=vectors_only), ranker.graph.nodes[item.target_type]
-    cells = best_first(scores, k)[0]
-    best = scores.indices[cells]
-    return list(map(Prediction, targets.take(best), scores.data[cells].tolist(), reasons(ranker, item, 0 * best, best)))
+def reasons(evidence: Evidence, features: Mapping[str, Matrix], rows: Array, targets: Array) -> list[str]:
+    """For each pair of a row of `features` and a target."""
+    of_row = {row: {kind: columns_of(matrix, [row]) for kind, matrix in features.items()} for row in set(rows)}
+    return ["; ".join(_reasons(evidence, of_row[row], target)) for row, target in zip(rows, targets, strict=True)]
 
 
-def reasons(ranker: Ranker, items: Task, rows: Array, targets: Array) -> list[str]:
-    """For each pair of an item's row and a target."""
-    usable = ranker.encoder.usable(items.features)
-    features = {row: {kind: columns_of(matrix, [row]) for kind, matrix in usable.items()} for row in set(rows)}
-    return ["; ".join(_reasons(ranker, features[row], target)) for row, target in zip(rows, targets, strict=True)]
-
-
-def _reasons(ranker: Ranker, features: Mapping[str, Array], target: int) -> Iterator[str]:
-    graph, item_type = ranker.graph, ranker.task.item_type
-    items, linked, shared = ranker.evidence.facts(features, target)
+def _reasons(evidence: Evidence, features: Mapping[str, Array], target: int) -> Iterator[str]:
+    graph, item_type = evidence.graph, evidence.task.item_type
+    items, linked, shared = evidence.facts(features, target)
     if linked:
         links = [relation.name for relation in graph.relations if relation.source == relation.target == item_type]
         verb = links[0].lower().replace("_", " ") if len(links) == 1 else "links to"
+        verb = (
+            verb if re.fullmatch(r"[a-z]+(?<!ion)(?<!ence)s( [a-z]+)?", verb) else "links to"
+        )  # "citations" is no verb.
         yield f"{verb} {linked} of their {items} {_noun(str(item_type), items)}"
     for kind, nodes in shared.items():
         if kind == item_type:

@@ -21,7 +21,7 @@ def resolve(graph: Graph, settings: Settings) -> tuple[Task | None, Settings]:
         features = feature_hops(graph, target, settings.features)
         task = build_task(graph, target, features)
         settings = settings.changed(predict=str(target), features=tuple(map(str, features)))
-    if task and not (task.labels.nnz and any(matrix.nnz for matrix in task.take(task.labelled).features.values())):
+    if task and not (task.labels.nnz and any(task.frequency(matrix).any() for matrix in task.features.values())):
         raise PathembError("No item of the task has both a target and a feature, so there is nothing to learn from.")
     if settings.paths is not None:
         named = (path.model_copy(update={"pattern": pattern(parse(graph, path.pattern))}) for path in settings.paths)

@@ -43,12 +43,13 @@ class NetworkTask:
         self.paths, self._settings = paths, settings
         layout = Layout(graph)
         self.reached = np.zeros(layout.size, bool)
+        known: dict[int, Array] = {}
         self._directions: list[_Direction] = []
         channels, shares, tables, noise_size = [], [], [], 0
         for number, path in enumerate(paths):
             hops = parse(graph, path.pattern)
             (sampler, degrees), sides = (
-                path_sampler(hops, path.row_power),
+                path_sampler(hops, path.row_power, known),
                 (layout[hops[0].start], layout[hops[-1].end]),
             )
             # Within one type, a node's degree counts both ends, and both directions share noise and scales.

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from pathemb.arrays import Array, column_counts, from_cells, row_numbers
+from pathemb.arrays import Array, column_counts, empty, row_numbers
 from pathemb.graph import Graph
 from pathemb.kernels import pairwise
 from pathemb.machine import Crew
 from pathemb.ranking.scan import Scanner
-from pathemb.sampling import noise_table, row_tables
+from pathemb.sampling import noise_table, running_shares
 from pathemb.settings import Settings
 from pathemb.table import aligned
 from pathemb.task import Task
@@ -25,8 +25,8 @@ class PairwiseTask(RankingTask):
         counts = column_counts(labels)
         base = settings.task_base_degree / counts[counts > 0].min()
         self._noise = noise_table(counts, base, settings.task_noise_power or 0.0)
-        listed = from_cells([], [], None, labels.shape) if self.task.negatives is None else self.task.negatives
-        self._listed = listed.indptr, row_tables(listed.indptr, listed.indices, listed.data)
+        listed = empty(*labels.shape) if self.task.negatives is None else self.task.negatives
+        self._listed = listed.indptr, listed.indices, running_shares(listed, np.ones(len(counts)))[0]
         self.state["target_biases"] = self._biases = np.zeros(len(counts), np.float32)
 
     def draw(self, samples: int, seed: int) -> Array:

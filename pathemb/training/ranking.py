@@ -22,7 +22,7 @@ class RankingTask(ABC):
     """
 
     def __init__(self, graph: Graph, task: Task, settings: Settings) -> None:
-        self.task, self.settings, self.layout = task.take(task.labelled), settings, Layout(graph)
+        self.task, self.settings, self.layout = task, settings, Layout(graph)
         self.target_rows = self.layout[task.target_type]
         self.learned = np.ones(len(graph.nodes) + 1, np.float32)
         self.state: dict[str, Array] = {"learned": self.learned}
@@ -37,7 +37,8 @@ class RankingTask(ABC):
     def pack(self, features: dict[str, Matrix]) -> Bags:
         firsts = [self.layout[kind].start for kind in features]
         bags = bags_of(list(features.values()), firsts, [self.layout.numbers[kind] for kind in features])
-        self.reached[bags.rows] = True
+        for kind, matrix in features.items():
+            self.reached[self.layout[kind]] |= self.task.frequency(matrix) > 0
         return bags
 
     def feature_factors(self, trained: Array) -> Array:

@@ -22,7 +22,7 @@ from pathemb.training.estimate import check_memory
 from pathemb.training.smoothing import fill, smooth
 from pathemb.training.trainer import Progress, Reporter, Start, Trainer
 from pathemb.training.update import join_model
-from pathemb.training.validation import Split, assess, gains, hold_out, weigh_by_recency
+from pathemb.training.validation import Split, assess, gains, hold_out, shortlist_for, weigh_by_recency
 
 _PASSES_PER_CHECK = 4
 _PATIENCE = 2
@@ -92,7 +92,6 @@ class Run:
             self.settings = self.settings.changed(paths=results["search"]["paths"])
         if split and self.settings.validation:
             results["validation"] = self._validate(split)
-            self.checkpoint.release()
         if self.task and self.settings.task_loss == "softmax":
             self.settings = self.settings.filled(
                 passes=results.get("validation", {}).get("passes", most_passes(self.task))
@@ -117,7 +116,11 @@ class Run:
             self._advance(trainer, "Validating")
         trainer.check_finite()
         self.report(Progress("Scoring held-out items", 0, 1))
-        found = assess(split, trainer.ranker(), settings, self.crew)
+        trainer.network = None
+        shortlist = shortlist_for(trainer.ranker(), split.held, settings.seed, self.crew)
+        del trainer
+        self.checkpoint.release()
+        found = assess(split, shortlist, settings, self.crew)
         self.report(Progress("Scoring held-out items", 1, 1))
         return found | {"passes": passes, "checks": checks}
 

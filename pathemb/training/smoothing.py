@@ -8,7 +8,7 @@ from pathemb.arrays import Array, Matrix, compact, reciprocal, unit_rows
 from pathemb.graph import Graph
 from pathemb.machine import Crew
 from pathemb.metapath import hops_from
-from pathemb.table import Layout, add_pooled, aligned, in_bytes
+from pathemb.table import Layout, add_pooled, aligned
 
 _INERTIA = 0.5
 _DETAIL = 0.3
@@ -30,18 +30,21 @@ def smooth(graph: Graph, table: Array, trained: Array, most_rounds: int, crew: C
     """Averages each vector with its neighbours', in place, yielding after each round.
 
     Sparse graphs need many rounds and dense ones few, so it stops once the vectors span about a dozen directions.
-    Then some of each starting vector is added back, which keeps a node's nearest neighbours apart from the rest.
+    Then the signs of each starting vector are added back, which keeps a node's nearest neighbours apart from the rest.
     """
     layout, factors = Layout(graph), reciprocal(np.sqrt(degrees(graph)))
     factors /= factors.max()
 
     def restore(start: int, end: int) -> None:
-        table[start:end] = unit_rows(table[start:end] + _DETAIL * unit_rows(detail[start:end].astype(np.float32)))
+        rows, signs = table[start:end], np.unpackbits(detail[start:end], axis=1) - np.float32(0.5)
+        table[start:end] = unit_rows(rows + _DETAIL * unit_rows(signs * (rows != 0)))
 
     for kind in graph.nodes:
         _centre(table[layout[kind]], trained[layout[kind]], crew)
-    detail = in_bytes(table, crew)[0]
-    pairs = np.random.default_rng(0).choice(np.flatnonzero(trained), (2, 16_384))
+    detail = np.concatenate(
+        [np.packbits(part > 0, axis=1) for part in np.array_split(table[: layout.size], 1 + layout.size // _BLOCK)]
+    )
+    pairs = np.random.default_rng(0).choice(np.flatnonzero(trained), (2, 8192))
     for _ in range(most_rounds):
         # For unit vectors, the mean squared cosine is one over the number of directions that they span.
         if np.square(np.einsum("ij,ij->i", *table[pairs])).mean() > 1 / min(_LEAST_RANK, table.shape[1] / 4):

@@ -50,7 +50,7 @@ class SoftmaxTask(RankingTask):
 
         self._sizes, width = np.diff(self.bags.indptr) + row_counts(task.labels), width_of(dim)
         self.work_per_sample += negatives / 32
-        batches = int(np.clip(len(task.items) // _ITEMS_PER_BATCH // 2 * 2, 2, 32))
+        batches = int(np.clip(len(task.labelled) // _ITEMS_PER_BATCH // 2 * 2, 2, 32))
         self._terms = np.empty((batches, 0), softmax.TERM)
         self._vectors = aligned(batches, 2 * BATCH + negatives, width)
         self._shared = np.zeros((batches, len(self.learned) + 16))
@@ -70,8 +70,8 @@ class SoftmaxTask(RankingTask):
         ]
 
     def focus(self, weights: Array) -> None:
-        """From now on, draw the items by these weights."""
-        self._cumulative = np.cumsum(weights, dtype=np.float64)
+        """From now on, draw the items that have targets by these weights."""
+        self._cumulative = np.cumsum(weights * (self.task.item_weights > 0), dtype=np.float64)
 
     def node_weights(self, kind: str) -> Array:
         return self.task.rarity(kind)
@@ -84,9 +84,10 @@ class SoftmaxTask(RankingTask):
             return
         targets *= np.where(chosen, np.float32(1e-6), 1)[:, None]  # Not zero, which has no direction to learn from.
         items = Matrix((bags.weights, bags.rows, bags.indptr), shape=(len(task.items), self.layout.size))
+        every_weight = task.item_weights
         ones, factors = np.ones(self.layout.size, np.float32), chosen.astype(np.float32)
         for first in range(0, len(task.items), _ITEMS_AT_ONCE):
-            weights = task.item_weights[first : first + _ITEMS_AT_ONCE]
+            weights = every_weight[first : first + _ITEMS_AT_ONCE]
             add_pooled(items, ones, table, pooled := aligned(len(weights), table.shape[1]), crew, first)
             pooled *= (weights * reciprocal(row_norms(pooled)))[:, None]
             pool.spread_rows(task.labels.indptr[first:], task.labels.indices, factors, pooled, targets)

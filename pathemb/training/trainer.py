@@ -14,7 +14,7 @@ from pathemb.arrays import Array
 from pathemb.errors import PathembError
 from pathemb.graph import Graph
 from pathemb.kernels import draws
-from pathemb.machine import Crew
+from pathemb.machine import Crew, release_memory
 from pathemb.ranking.encoder import Encoder
 from pathemb.ranking.ranker import Ranker
 from pathemb.settings import Settings
@@ -61,7 +61,7 @@ class Trainer:
 
         self.network_samples, self.task_samples = (settings.samples or 0) * bool(paths), 0
         if isinstance(self.ranking, SoftmaxTask):
-            self.task_samples = (settings.passes or 0) * max(len(self.ranking.task.items), 2 * BATCH)
+            self.task_samples = (settings.passes or 0) * max(len(self.ranking.task.labelled), 2 * BATCH)
         elif self.ranking:
             self.network_samples = round(self.network_samples * settings.network_share)
             self.task_samples = (settings.samples or 0) - self.network_samples
@@ -70,6 +70,7 @@ class Trainer:
         chunk = -(-self.network_samples // self.chunks)
         self.network = NetworkTask(graph, paths, settings, width, chunk) if paths else None
 
+        release_memory()
         self.table = aligned(self.layout.size * (1 + any(path.context for path in paths)), width)
         self.trained = np.zeros(self.layout.size, bool)
         self.state: dict[str, Array] = {}

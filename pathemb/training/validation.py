@@ -5,15 +5,28 @@ from typing import Any
 
 import numpy as np
 
-from pathemb.arrays import Array, Matrix, column_counts, kept, row_counts, row_numbers
+from pathemb.arrays import (
+    Array,
+    Matrix,
+    best_first,
+    column_counts,
+    columns_of,
+    compact,
+    empty,
+    from_cells,
+    kept,
+    row_counts,
+)
 from pathemb.chronology import ages
 from pathemb.graph import Graph
 from pathemb.machine import Crew
 from pathemb.ranking import baselines
-from pathemb.ranking.blend import fit_blend
-from pathemb.ranking.explain import predictions
+from pathemb.ranking.blend import RANDOM_TARGETS, Shortlist, fit_blend
+from pathemb.ranking.evidence import Evidence
+from pathemb.ranking.explain import reasons
 from pathemb.ranking.metrics import DEPTH, measures, rank_gain, summary
 from pathemb.ranking.ranker import SHORTLIST, Ranker
+from pathemb.relation import Relation
 from pathemb.settings import Settings
 from pathemb.task import Task
 
@@ -51,21 +64,27 @@ def hold_out(graph: Graph, task: Task, settings: Settings, *, with_edges: bool) 
         nodes = graph.nodes[task.item_type].find(held.items)
         gone[task.item_type][nodes[nodes >= 0]] = True
 
-    def without(matrix: Matrix, kind: str, row_kind: str | None = None) -> Matrix:
-        hidden = gone[kind][matrix.indices] | (gone[row_kind][row_numbers(matrix)] if row_kind else False)
-        return kept(matrix, ~hidden) if hidden.any() else matrix
+    def without(matrix: Matrix, kind: str, rows: Array | None = None) -> Matrix:
+        hidden = gone[kind][matrix.indices]
+        return kept(matrix, ~(hidden if rows is None else hidden | np.repeat(rows, row_counts(matrix))))
 
-    rest = task.take(np.sort(labelled[count:])).mapped(without)
+    # An item without targets takes no part in training, so the held-out items' own features can stay where they are.
+    is_held = np.isin(np.arange(len(task.items)), labelled[:count])
+    rest = replace(task.mapped(without), labels=without(task.labels, task.target_type, is_held))
     # As in a test, only targets and features that training will have seen can count.
     known = column_counts(rest.labels) > 0
     held = replace(held.mapped(without), labels=kept(held.labels, known[held.labels.indices]))
-    described = sum(matrix @ (column_counts(rest.features[kind]) > 0) for kind, matrix in held.features.items())
+    described = sum(matrix @ (rest.frequency(rest.features[kind]) > 0) for kind, matrix in held.features.items())
     held = held.take(np.flatnonzero((row_counts(held.labels) > 0) & (described > 0)))
     if len(held.items) < _LEAST:
         return None
-    relations = graph.relations if with_edges else ()
-    relations = tuple(replace(old, matrix=without(old.matrix, old.target, old.source)) for old in relations)
-    graph = replace(graph, relations=relations, task=None)
+
+    def pruned(old: Relation) -> Relation:
+        return replace(
+            old, matrix=without(old.matrix, old.target, gone[old.source]) if with_edges else empty(*old.matrix.shape)
+        )
+
+    graph = replace(graph, relations=tuple(map(pruned, graph.relations)), task=None)
     order = "random" if age is None else "time" if "time" in graph.origin.get("load", {}) else "links"
     return Split(graph, weigh_by_recency(graph, rest, settings), held, order)
 
@@ -74,37 +93,40 @@ def gains(ranker: Ranker, held: Task, crew: Crew) -> Array:
     return rank_gain(ranker.top(held, DEPTH + 1, crew, vectors_only=True), held.labels)
 
 
-def assess(split: Split, ranker: Ranker, settings: Settings, crew: Crew) -> dict[str, Any]:
+def shortlist_for(ranker: Ranker, held: Task, seed: int, crew: Crew) -> Shortlist:
+    """All that `assess` needs from the vectors, which can then make room for the evidence."""
+    count, known = len(held.items), np.flatnonzero(np.isfinite(ranker.scanner.bias))
+    drawn = np.random.default_rng(seed).choice(known, count * RANDOM_TARGETS)
+    random = from_cells(np.repeat(np.arange(count), RANDOM_TARGETS), drawn, None, held.labels.shape)
+    queries = ranker.encoder.encode(held.features, count, crew)
+    return ranker.shortlist(held.features, queries, compact(random + held.labels), crew)
+
+
+def assess(split: Split, shortlist: Shortlist, settings: Settings, crew: Crew) -> dict[str, Any]:
     """The model beside the baselines, among all targets, and the blend where it beats the vectors alone."""
-    held = split.held
+    held, evidence, blend = split.held, Evidence(split.graph, split.task), None
     scores = {
         "popularity": baselines.popularity(split.task, held, SHORTLIST),
         "tf-idf": baselines.tfidf(split.graph, split.task, held, SHORTLIST),
-        "vectors": ranker.top(held, SHORTLIST, crew),
+        "vectors": (best := kept(shortlist.scores, shortlist.listed)),
     }
-    blend = None
     if settings.evidence and settings.objective == "default":
-        weights, blended = fit_blend(ranker, held, settings.seed, crew)
-        if rank_gain(blended, held.labels).mean() > rank_gain(scores["vectors"], held.labels).mean():
-            blend, scores["vectors and evidence"] = weights, blended
-    some = held.take(np.linspace(0, len(held.items) - 1, _EXAMPLES).astype(int))
-    return {
-        "items": len(held.items),
-        "order": split.order,
-        "systems": {name: summary(measures(found, held.labels, (10,))) for name, found in scores.items()},
-        "blend": blend and [weights.tolist() for weights in blend],
-        "examples": examples(replace(ranker, blend=blend), some, crew),
-    }
-
-
-def examples(ranker: Ranker, items: Task, crew: Crew) -> list[dict[str, Any]]:
-    targets, shown = ranker.graph.nodes[items.target_type], []
-    for row, item in enumerate(items.items):
-        one = items.take(np.array([row]))
-        true = list(targets.take(one.labels.indices))
-        best = [
-            {"target": str(found.key), "true": found.key in true, "why": found.why}
-            for found in predictions(ranker, one, 3, crew)
+        weights, blended = fit_blend(evidence, shortlist, held.labels, crew)
+        if rank_gain(blended, held.labels).mean() > rank_gain(best, held.labels).mean():
+            blend = [each.tolist() for each in weights]
+            best = scores["vectors and evidence"] = blended
+    examples = []
+    for row in np.linspace(0, len(held.items) - 1, _EXAMPLES).astype(int):
+        found, true = best[[row]], columns_of(held.labels, [row])
+        targets = found.indices[best_first(found, 3)[0]]
+        names, whys = (
+            split.graph.nodes[held.target_type].take(targets),
+            reasons(evidence, shortlist.features, 0 * targets + row, targets),
+        )
+        predicted = [
+            {"target": str(name), "true": bool(t in true), "why": why}
+            for name, t, why in zip(names, targets, whys, strict=True)
         ]
-        shown.append({"item": str(item), "true": list(map(str, true)), "predicted": best})
-    return shown
+        examples.append({"item": str(held.items[row]), "predicted": predicted})
+    systems = {name: summary(measures(found, held.labels, (10,))) for name, found in scores.items()}
+    return {"items": len(held.items), "order": split.order, "systems": systems, "blend": blend, "examples": examples}
