@@ -78,6 +78,10 @@ class Graph:
             )
         return texts
 
+    def uncached(self) -> Graph:
+        """The same graph, which keeps the transposed matrices that it comes to need to itself."""
+        return replace(self, relations=tuple(map(replace, self.relations)))
+
     def with_nodes(self, nodes: Mapping[str, Keys]) -> Graph:
         """The same edges and task over `nodes`, in which each type begins with the keys that it has now."""
 

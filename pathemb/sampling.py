@@ -85,8 +85,10 @@ def path_sampler(
         if not mass.any():
             raise EmptyPathError(f"No two nodes are joined by the path {pattern(hops)}. Leave it out.")
         steps.append((matrix.indptr, matrix.indices, shared(shares)))
-        log_weight += math.log(total := mass.sum())
-        starts = mass / total
+        log_weight += math.log(largest := mass.max())
+        starts = (mass / largest).astype(np.float32).astype(np.float64)  # Rounded, so that equal weights stay equal.
+    log_weight += math.log(starts.sum())
+    starts /= starts.sum()
     ends = np.ones(len(starts))
     for matrix in (hop.matrix for hop in hops):
         arrived = np.zeros(matrix.shape[1])

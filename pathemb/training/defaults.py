@@ -1,6 +1,6 @@
 """The choices that follow from the graph's schema and size, and the task that the settings describe."""
 
-import math
+from itertools import combinations_with_replacement
 
 from pathemb.errors import PathembError
 from pathemb.graph import Graph
@@ -9,6 +9,8 @@ from pathemb.metapath import Hops, forwards, hops_from, parse, pattern
 from pathemb.predict import build_task, feature_hops, target_hop
 from pathemb.settings import MetaPath, Settings
 from pathemb.task import Task
+
+_MOST_CROSSED = 4
 
 
 def resolve(graph: Graph, settings: Settings) -> tuple[Task | None, Settings]:
@@ -42,7 +44,9 @@ def resolve(graph: Graph, settings: Settings) -> tuple[Task | None, Settings]:
     elif original:
         settings = settings.filled(paths=one_hop)
     elif settings.paths is None:
-        settings = settings.filled(paths=short_walks(graph), network_l2=0.01, smoothing=smoothing_limit(graph))
+        # The fewer edges a node has, the more its vector needs holding back.
+        l2 = round(0.05 * min(graph.node_count / graph.edge_count, 1) ** 0.5, 4)
+        settings = settings.filled(paths=short_walks(graph), network_l2=l2, smoothing=smoothing_rounds(graph))
     if task and settings.smoothing:
         raise PathembError("Smoothing would undo what the task learns. Leave out either the setting or the task.")
     if not task and not any(path.weight for path in settings.paths or ()):
@@ -52,18 +56,31 @@ def resolve(graph: Graph, settings: Settings) -> tuple[Task | None, Settings]:
 
 
 def short_walks(graph: Graph) -> tuple[MetaPath, ...]:
-    """One step along each relation, and one there and back from each of its ends, as a random walk takes them."""
+    """Two steps of a random walk through each type, and one step along each relation within a type.
+
+    Through a type with many relations, walks only go there and back, or their number would grow with the square.
+    """
     walks: list[tuple[Hops, float]] = []
-    for hop in (hop for kind in graph.nodes for hop in hops_from(graph, kind)):
-        weight = math.sqrt(len(hop.relation) / graph.edge_count) * (1 + hop.either_way)
-        walks += [((hop,), weight), ((hop, hop.reversed()), weight)]
-    return tuple(MetaPath(pattern=pattern(hops), weight=round(weight, 6), row_power=1) for hops, weight in walks)
+    for kind in graph.nodes:
+        hops = list(hops_from(graph, kind))
+        pairs = combinations_with_replacement(hops, 2) if len(hops) <= _MOST_CROSSED else zip(hops, hops, strict=True)
+        walks += [((a.reversed(), b), 1 + (a is not b)) for a, b in pairs]
+        walks += [((hop,), 1) for hop in hops if hop.either_way]
+    # A relation of a few edges needs few samples.
+    shares = (
+        min(1, 10 * min(len(hop.relation) for hop in hops) * len(graph.relations) / graph.edge_count)
+        for hops, _ in walks
+    )
+    return tuple(
+        MetaPath(pattern=pattern(hops), weight=count * share, row_power=1)
+        for (hops, count), share in zip(walks, shares, strict=True)
+    )
 
 
 def network_budget(graph: Graph) -> int:
     """A large graph gets fewer samples for each node, and leans more on smoothing."""
     size = graph.node_count + graph.edge_count / 2
-    return round(max(min(200 * size, 50e6 + 10 * size), 200_000))
+    return round(max(min(500 * size, 15e6 + 100 * size, 50e6 + 10 * size), 200_000))
 
 
 def path_budget(graph: Graph) -> int:
@@ -71,8 +88,9 @@ def path_budget(graph: Graph) -> int:
     return max(5 * graph.edge_count, 200_000)
 
 
-def smoothing_limit(graph: Graph) -> int:
-    return max(min(64, 200_000_000 // graph.edge_count), 4)
+def smoothing_rounds(graph: Graph) -> int:
+    """A sparse graph needs many rounds to gather as much from around each node as a dense one does in two."""
+    return max(min(round(64 * graph.node_count / graph.edge_count), 64), 2)
 
 
 def most_passes(task: Task) -> int:

@@ -18,9 +18,9 @@ def estimate(graph: Graph, task: Task | None, settings: Settings) -> dict[str, f
     paths, width = settings.paths or (), width_of(settings.dim or 0)
     vectors = 4 * width * graph.node_count * (1 + any(path.context for path in paths))
     routes = [(path, parse(graph, path.pattern)) for path in paths]
-    # An exact path has an alias table for each hop but its last. Transposed relations take 8 bytes an edge.
-    tables = sum(12 * len(hop.relation) for path, hops in routes if not path.row_power for hop in hops[:-1])
-    memory = vectors * (1.25 if settings.smoothing else 1) + tables + 12 * graph.edge_count + 64 * graph.node_count
+    # An exact path has running shares for each hop but its last. Transposed relations take 8 bytes an edge.
+    tables = sum(4 * len(hop.relation) for path, hops in routes if not path.row_power for hop in hops[:-1])
+    memory = vectors + tables + 16 * graph.edge_count + 64 * graph.node_count
     seconds = bool(paths or settings.task_loss != "softmax") * (settings.samples or 0) * _SAMPLE
     seconds += (settings.smoothing or 0) * 2 * graph.edge_count * _NEIGHBOUR
     if task:

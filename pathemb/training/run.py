@@ -12,7 +12,7 @@ import numpy as np
 from pathemb.errors import PathembError
 from pathemb.files import FilePath, check_writable
 from pathemb.graph import Graph
-from pathemb.machine import Crew
+from pathemb.machine import Crew, release_memory
 from pathemb.model import Model
 from pathemb.settings import Settings
 from pathemb.training import search as path_search
@@ -134,6 +134,7 @@ class Run:
             self._advance(trainer, "Training")
         trainer.check_finite()
         trainer.network = None  # Its tables make room for smoothing.
+        release_memory()
 
         history["training"] = record = trainer.record | {"smoothing_rounds": 0}
         if settings.smoothing and not earlier:
@@ -153,8 +154,7 @@ class Run:
                 arrays |= {name: values for name, values in earlier.arrays.items() if name.startswith("blend")}
         if settings.objective == "default":
             fill(graph, trainer.table, trainer.trained, self.crew)
-        relations = tuple(map(replace, graph.relations))  # Without the transposed copies that they have cached.
-        return Model(replace(graph, relations=relations, properties={}, task=task), settings, arrays, history)
+        return Model(replace(graph.uncached(), properties={}, task=task), settings, arrays, history)
 
     def _advance(self, trainer: Trainer, stage: str) -> None:
         # The first chunk may have to compile kernels, and has nothing to lose.

@@ -11,8 +11,8 @@ from pathemb.metapath import hops_from
 from pathemb.table import Layout, add_pooled, aligned
 
 _INERTIA = 0.5
-_DETAIL = 0.3
-_LEAST_RANK = 12
+_DETAIL = 0.2
+_LEAST_RANK = 5
 _BLOCK = 32_768
 _FILL_ROUNDS = 4
 
@@ -29,7 +29,7 @@ def degrees(graph: Graph) -> Array:
 def smooth(graph: Graph, table: Array, trained: Array, most_rounds: int, crew: Crew) -> Iterator[None]:
     """Averages each vector with its neighbours', in place, yielding after each round.
 
-    Sparse graphs need many rounds and dense ones few, so it stops once the vectors span about a dozen directions.
+    It stops early if the vectors come to span only a few directions, since they would soon all be alike.
     Then the signs of each starting vector are added back, which keeps a node's nearest neighbours apart from the rest.
     """
     layout, factors = Layout(graph), reciprocal(np.sqrt(degrees(graph)))

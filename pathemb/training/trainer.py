@@ -68,7 +68,7 @@ class Trainer:
         self._paths = len(paths)
         self.budget(self.network_samples, self.task_samples)
         chunk = -(-self.network_samples // self.chunks)
-        self.network = NetworkTask(graph, paths, settings, width, chunk) if paths else None
+        self.network = NetworkTask(graph.uncached(), paths, settings, width, chunk) if paths else None
 
         release_memory()
         self.table = aligned(self.layout.size * (1 + any(path.context for path in paths)), width)
