@@ -9,7 +9,7 @@ import polars as pl
 import pathemb
 from benchmarks.harness import Bench, fastest, timed
 from pathemb_neo4j.writing import Writer
-from tests.neo4j_server import Server
+from tests.neo4j_server import Client, Server
 
 NODES, EDGES, WRITTEN = 500_000, 5_000_000, 100_000
 
@@ -27,7 +27,7 @@ def database(bench: Bench) -> None:
         for part, name in (("nodes", "Author"), ("nodes", "Paper"), ("relationships", "WROTE"))
     )
     server.admin("database", "import", "full", "neo4j", "--id-type=integer", *files)
-    with server, server.driver() as driver, driver.session() as session:
+    with server, Client(server.url) as client, client.driver.session() as session:
         for label in ("Author", "Paper"):
             session.run(f"CREATE CONSTRAINT FOR (n:{label}) REQUIRE n.key IS UNIQUE").consume()
         first = timed(lambda: pathemb.load(server.url))[0]

@@ -7,15 +7,15 @@ from pathlib import Path
 import numpy as np
 from scipy import sparse
 
-from tests.neo4j_server import CACHE, VERSION, Server, jars
+from tests.neo4j_server import CACHE, VERSION, Client, Server, jars
 
 GDS = "2.13.9"
 PARTS = ("proc", "proc-sysinfo", "opengds-extension", "open-model-catalog", "open-write-services")
 
 
 class Embedder:
-    def __init__(self, driver) -> None:
-        self.run = lambda query, **parameters: driver.execute_query(query, parameters).records
+    def __init__(self, client: Client) -> None:
+        self.run = client
 
     def project(self, matrix: sparse.csr_array) -> None:
         """An undirected graph in memory, straight from the edges."""
@@ -48,6 +48,6 @@ def embedder(home: Path) -> Iterator[Embedder]:
         (home / "plugins" / jar.name).symlink_to(jar)
     with (
         Server(home, {"dbms.security.procedures.unrestricted": "gds.*"}, "6g", lib) as server,
-        server.driver() as driver,
+        Client(server.url) as client,
     ):
-        yield Embedder(driver)
+        yield Embedder(client)

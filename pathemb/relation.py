@@ -19,14 +19,13 @@ MAX_WEIGHT = 1e30  # Leaves float32 room for adding up parallel edges.
 
 def check_weights(weights: ArrayLike, locate: Callable[[int], str]) -> Array:
     """The weights as float32. `locate` says where the nth one came from: a file and line, or an edge."""
-    values = np.asarray(weights)
-    if values.dtype.kind not in "biuf":
-        values = np.array([_number(value) for value in np.asarray(weights, dtype=object)], np.float64)
+    plain = not isinstance(weights, list) or set(map(type, weights)) <= {int, float}
+    given = np.asarray(weights) if plain else np.fromiter(weights, object)  # type: ignore[arg-type]
+    values = given if given.dtype.kind in "biuf" else np.fromiter(map(_number, given), np.float64)
     bad = np.flatnonzero(~((values >= 0) & (values <= MAX_WEIGHT)))
     if len(bad):
-        given = np.asarray(weights, dtype=object)[bad[0]]
         raise PathembError(
-            f"{locate(int(bad[0]))}: the weight is {given!r}. Use a number from 0 (no edge) to {MAX_WEIGHT:g}."
+            f"{locate(int(bad[0]))}: the weight is {given[bad[:1]].tolist()[0]!r}. Use a number from 0 (no edge) to {MAX_WEIGHT:g}."
         )
     return np.where(values > 0, np.maximum(values.astype(np.float32), np.finfo(np.float32).tiny), np.float32(0))
 

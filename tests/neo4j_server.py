@@ -7,6 +7,7 @@ import socket
 import subprocess
 import time
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import neo4j
 
@@ -98,13 +99,40 @@ class Server:
             self.process.kill()
             self.process.wait()
 
-    def driver(self):
-        return neo4j.GraphDatabase.driver(
-            f"bolt://127.0.0.1:{self.port}", auth=("neo4j", self.password), notifications_min_severity="OFF"
-        )
-
     def __enter__(self):
         return self.start()
 
     def __exit__(self, *_):
         self.kill()
+
+
+class Client:
+    """Plain Cypher, with none of pathemb's own code in the way. Calling it returns the rows as tuples."""
+
+    def __init__(self, url):
+        parts = urlsplit(url)
+        self.url, self.password, self.address = url, parts.password, f"{parts.scheme}://{parts.hostname}:{parts.port}"
+        auth = parts.username, parts.password
+        self.driver = neo4j.GraphDatabase.driver(self.address, auth=auth, notifications_min_severity="OFF")
+
+    def __call__(self, query, **parameters):
+        with self.driver.session() as session:
+            return [tuple(record) for record in session.run(query, parameters)]
+
+    def value(self, query, **parameters):
+        return self(query, **parameters)[0][0]
+
+    def empty(self):
+        for kind, shown in (
+            ("CONSTRAINT", "CONSTRAINTS YIELD name"),
+            ("INDEX", "INDEXES YIELD name, type WHERE type <> 'LOOKUP'"),
+        ):
+            for name, *_ in self(f"SHOW {shown}"):
+                self(f"DROP {kind} $name", name=name)
+        self("MATCH (n) CALL (n) { DETACH DELETE n } IN TRANSACTIONS")
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.driver.close()

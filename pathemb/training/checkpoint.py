@@ -78,7 +78,7 @@ class Checkpoint:
         matrices = [relation.matrix for relation in self._graph.relations]
         if self._task:
             matrices += [self._task.labels, *self._task.features.values()]
-        digest = xxhash.xxh3_64(repr(self._graph))
+        digest = xxhash.xxh3_64(repr(self._graph).encode())
         for part in (part for matrix in matrices for part in (matrix.indptr, matrix.indices, matrix.data)):
             digest.update(part.data)
         return digest.hexdigest()

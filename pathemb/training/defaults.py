@@ -36,7 +36,7 @@ def resolve(graph: Graph, settings: Settings) -> tuple[Task | None, Settings]:
     if task and softmax:
         samples = path_budget(graph)
         settings = settings.filled(dim=256, paths=(), samples=samples, dropout=0.5, task_noise_power=0.5)
-        settings = settings.filled(type_rate=0.02, target_bias_rate=0.1)
+        settings = settings.filled(network_rate=0.1, type_rate=0.02, target_bias_rate=0.1)
     elif task:
         slow = settings.task_rate / 100
         settings = settings.filled(paths=one_hop, network_rate=settings.task_rate, dropout=0.0, task_noise_power=0.0)

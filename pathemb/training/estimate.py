@@ -40,6 +40,6 @@ def check_memory(graph: Graph, task: Task | None, settings: Settings) -> None:
         dim = int(width_of(settings.dim or 0) * room / needed["vector_bytes"]) // 16 * 16
         remedy = f"Use --dim {dim}, or fewer" if dim >= 16 else "Use fewer"
         raise PathembError(
-            f"Training needs about {needed['bytes'] / 1e9:.1f} GB, and {free / 1e9:.1f} GB are free. "
+            f"Training needs about {needed['bytes'] / 1e6:,.0f} MB, and {free / 1e6:,.0f} MB are free. "
             f"{remedy} types, relations or paths."
         )

@@ -3,6 +3,7 @@
 import os
 import re
 import time
+import traceback
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
@@ -17,7 +18,7 @@ from pathemb.plugin import PathembError
 Result = TypeVar("Result")
 
 _RETRIES = 4
-_THREADS = 2
+_THREADS = 3
 
 
 def _is_out_of_memory(error: exceptions.Neo4jError) -> bool:
@@ -69,7 +70,7 @@ class Database:
     def in_batches(
         self, job: Callable[[slice], Result], count: int, size: int, *, threads: int = _THREADS
     ) -> list[Result]:
-        """Calls `job` on slices of a range, two at a time. Where the server runs out of memory, they shrink."""
+        """Calls `job` on slices of a range, a few at a time. Where the server runs out of memory, they shrink."""
 
         def attempt(start: int, end: int) -> list[Result]:
             nonlocal size
@@ -112,7 +113,9 @@ def connect(place: Any, database: str | None, auth: Any, doing: str) -> Iterator
         if connected and isinstance(error, ValueError):
             raise
         lost = "Lost the connection to" if connected else "Cannot reach"
-        cause = str(error.__cause__ if "certificate" in str(error.__cause__) else error).partition("\n")[0].rstrip(".:")
+        cause = str(error).partition("\n")[0].rstrip(".:")
+        if "CERTIFICATE_VERIFY_FAILED" in "".join(traceback.format_exception(error)):
+            cause = "its certificate is not trusted; neo4j+ssc:// accepts a self-signed one"
         raise PathembError(f"{lost} {address} ({cause}). Check the server and the URL, and run this again.") from None
 
 

@@ -56,7 +56,7 @@ def _create_edges(database: Database, relation: Relation, ids: dict[str, Array])
         CREATE (a)-[:{name(relation.name)}{" {weight: $weights[i]}" * weighted}]->(b)"""
 
     def create(edges: slice) -> None:
-        ends = {"a": ids[relation.source][rows[edges]].tolist(), "b": ids[relation.target][columns[edges]].tolist()}
+        ends = {"a": ids[relation.source][rows[edges]], "b": ids[relation.target][columns[edges]]}
         database.run(query, write=True, repeatable=False, weights=weights[edges].tolist() * weighted, **ends)
 
     database.in_batches(create, len(rows), _ROWS_AT_ONCE, threads=1)  # Two would deadlock on shared nodes.

@@ -14,7 +14,7 @@ from pathemb.plugin import Array, Keys, PathembError, check_keys, unknown
 from pathemb_neo4j.connection import Database
 from pathemb_neo4j.cypher import UNLABELLED, key_of, label_of
 
-_AT_ONCE = 250_000
+_AT_ONCE = 100_000
 _LIKELY_KEYS = ("id", "key", "uid", "uuid", "doi", "uri", "name")
 
 
@@ -43,7 +43,7 @@ def scan(database: Database, kind: str, expressions: Sequence[str]) -> tuple[Arr
     low, high, count = database.run(f"{match} RETURN min(id(n)), max(id(n)), count(n)")[0]
     if not count:
         return np.empty(0, np.int64), [[] for _ in expressions]
-    by_seek = f"UNWIND range($low, $high) AS i {match} AND id(n) = i {returned}"
+    by_seek = f"{match} AND id(n) IN range($low, $high) {returned}"
     by_scan = f"{match} AND $low <= id(n) <= $high {returned}"
     size = max(_AT_ONCE // max(len(expressions), 1) * (high + 1 - low) // count, 1)
     # Seeking each id in the range is linear, and pays unless the label's nodes are few and far between.
@@ -53,7 +53,7 @@ def scan(database: Database, kind: str, expressions: Sequence[str]) -> tuple[Arr
     )
     ids, *columns = (list(chain.from_iterable(parts)) for parts in zip(*pages, strict=True))
     return np.array(ids, np.int64), [
-        [None if v == {} else v for v in values] if {} in values else values for values in columns
+        [None if v == {} else v for v in values] if dict in set(map(type, values)) else values for values in columns
     ]
 
 

@@ -16,7 +16,7 @@ from pathemb_neo4j.nodes import Catalogue, Nodes, require_keys
 from pathemb_neo4j.properties import Properties
 from pathemb_neo4j.ranking import EXTRA_DIMENSIONS, RankingForm
 
-_FLOATS_AT_ONCE = 512_000
+_FLOATS_AT_ONCE = 128_000
 _ROWS_AT_ONCE = 10_000
 _MOST_DIMENSIONS = 4096
 _FEW = 0.05  # Of the nodes. Writing more than these under an index takes longer than building it again.
@@ -162,7 +162,7 @@ class Writer:
 
     def _identify(self, variable: str, kind: str, nodes: Array) -> dict[str, Any]:
         return {
-            f"{variable}_ids": self.nodes[kind].ids[nodes].tolist(),
+            f"{variable}_ids": self.nodes[kind].ids[nodes],
             f"{variable}_keys": list(self.nodes[kind].keys.take(nodes)),
         }
 
@@ -181,10 +181,11 @@ class Writer:
             {f"SET {stale}" * bool(stale and (self._owners[kind][nodes] != "").any())}
             SET {stamp} = $model + {self._properties.digest}"""
 
+        # The driver packs arrays six times as fast as lists, and those of float64 fastest.
         def write(batch: slice) -> None:
             found, values = (
                 self._identify("n", kind, nodes[batch]),
-                [v[rows[nodes[batch]]].tolist() for rows, v in columns.values()],
+                [v[rows[nodes[batch]]].astype(np.float64) for rows, v in columns.values()],
             )
             self._database.run(query, write=True, titles=list(columns), vectors=values, model=fingerprint, **found)
 

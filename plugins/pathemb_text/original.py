@@ -128,7 +128,7 @@ def _links(records: Records, known: Keys) -> pl.DataFrame:
     places = rest.starts[owners] + 1 + np.arange(len(owners)) - np.searchsorted(owners, owners)
     entries = words.gather(rest.fields[places])
     parts = entries.str.extract_groups(r"^(?<node>.+):(?<value>[^:]+)$").struct.unnest()
-    valued = numbers(parts["value"]).is_not_null() & (known.find(entries) < 0)
+    valued = numbers(parts["value"]).is_not_null() & pl.Series(known.find(entries) < 0)
     # Bare names go one to a line, and in a file of their own: otherwise a value is missing or mistyped.
     bare = ~valued.to_numpy() & ((rest.counts[owners] > 2) | (len(plain) > 0))
     if bare.any():

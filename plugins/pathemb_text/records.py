@@ -85,6 +85,9 @@ def _dialects(data: memoryview, shape: Shape, path: Path) -> list[Dialect]:
     punctuated = all(re.match(rb"\S+ ?[,;|] ", line) for line in lines[_PREAMBLE:] or lines[-2:])
     spaced = [Dialect(ord("\t"), quoted), Dialect(WHITESPACE, quoted)]
     marked = [Dialect(separator, True) for separator in b";,|"]
+    # Two words above node types could be a title or a record. A type that no other node has makes it a title.
+    if not shape.weighted and len(lines) > 2 and lines[0].split()[-1] not in b"\n".join(lines[1:]):
+        sample = b"\n".join(lines[1:])
     fits = {}
     for dialect in marked + spaced if punctuated else spaced + marked:
         if dialect.separator == WHITESPACE or dialect.separator in sample:

@@ -1,0 +1,186 @@
+"""Each sampler against its exact distribution."""
+
+import tracemalloc
+from dataclasses import replace
+from functools import reduce
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+
+import pathemb
+from pathemb.arrays import from_cells
+from pathemb.kernels import draws
+from pathemb.machine import Crew
+from pathemb.metapath import parse
+from pathemb.plugin import Keys, Task
+from pathemb.sampling import alias_table, noise_table, path_sampler
+from pathemb.settings import MetaPath, Settings
+from pathemb.table import aligned
+from pathemb.training.network import NetworkTask
+from pathemb.training.pairwise import PairwiseTask
+from pathemb.training.schedule import cells_of, share_out, tournament
+from tests.graphs import build
+
+# The last paper has no venue, and the last author no paper.
+GRAPH = build(
+    {"Author": 4, "Paper": 4, "Venue": 2},
+    WROTE=("Author", "Paper", [0, 0, 1, 1, 2, 2], [0, 1, 1, 2, 2, 3], [1, 2, 3, 1, 1, 5]),
+    AT=("Paper", "Venue", [0, 1, 1, 2], [0, 0, 1, 1], [1, 1, 4, 2]),
+    CITES=("Paper", "Paper", [1, 2, 3, 3], [0, 0, 1, 3]),
+)
+WROTE, AT, CITES = (relation.matrix.toarray().astype(float) for relation in GRAPH.relations)
+
+
+def assert_drawn_by(counts, weights):
+    counts, weights = np.ravel(counts), np.ravel(weights)
+    assert not counts[weights == 0].any()
+    assert stats.chisquare(counts[weights > 0], weights[weights > 0] / weights.sum() * counts.sum()).pvalue > 1e-4
+
+
+def chances_in(table, size):
+    """Exactly, with -1 as a uniform draw."""
+    chances, kept = np.zeros(size + 1), table[:, 0] / (2**31 - 1)
+    np.add.at(chances, table[:, 1], kept)
+    np.add.at(chances, table[:, 2], 1 - kept)
+    return (chances[:-1] + chances[-1] / size) / len(table)
+
+
+@given(st.lists(st.sampled_from([0, 1, 2]) | st.floats(1e-9, 1e9), min_size=1, max_size=50).filter(any))
+def test_an_alias_table_holds_its_weights(weights):
+    weights = np.array(weights, float)
+    np.testing.assert_allclose(chances_in(alias_table(weights), len(weights)), weights / weights.sum(), atol=1e-8)
+
+
+@pytest.mark.parametrize("at_once", [7, 50_000])
+def test_draws_follow_the_table_whether_swept_or_not(at_once):
+    weights, out = np.arange(40.0), np.empty((50_000 // at_once, at_once), np.int32)
+    table = alias_table(weights)
+    for seed, row in enumerate(out):
+        draws.draw(table, seed * 7919, row)
+    assert_drawn_by(np.bincount(out.ravel(), minlength=40), weights)
+
+
+@pytest.mark.parametrize(("base", "power"), [(1, 0.75), (0, 0.75), (2.5, 1), (0, 0)])
+def test_noise(base, power):
+    degrees = np.array([0, 0.5, 2, 7, 0, 0.5])
+    expected = (degrees + base * 0.5) ** power
+    np.testing.assert_allclose(chances_in(noise_table(degrees, base, power), 6), expected / expected.sum(), atol=1e-8)
+
+
+@pytest.mark.parametrize("row_power", [0.0, 0.75, 1.0])
+@pytest.mark.parametrize(
+    ("pattern", "matrices"),
+    [
+        ("Author-Paper", [WROTE]),
+        ("Author-Paper-Venue", [WROTE, AT]),
+        ("Author-Paper-Venue-Paper-Author", [WROTE, AT, AT.T, WROTE.T]),
+        ("(Author)-[WROTE]->(Paper)<-[CITES]-(Paper)", [WROTE, CITES.T]),
+        ("Paper-Paper", [np.minimum(CITES + CITES.T, 1)]),
+    ],
+)
+def test_a_pair_is_drawn_as_in_the_multiplied_out_matrix(pattern, matrices, row_power):
+    if row_power:
+        matrices = [(m / np.maximum(m.sum(axis=1, keepdims=True), 1e-9)) ** row_power for m in matrices]
+    product, ends = reduce(np.matmul, matrices), np.empty((2, 200_000), np.int32)
+    sampler, degrees = path_sampler(parse(GRAPH, pattern), row_power)
+    sampler.draw(5, *ends)
+    counts = np.zeros_like(product)
+    np.add.at(counts, tuple(ends), 1)
+    assert_drawn_by(counts, product)
+    assert np.exp(sampler.log_weight) == pytest.approx(product.sum())
+    for found, axis in zip(degrees, (1, 0), strict=True):
+        np.testing.assert_allclose(found, product.sum(axis=axis) / product.sum(), rtol=1e-6)
+
+
+def network_task(graph, paths, **settings):
+    return NetworkTask(graph, paths, Settings(threads=2, **settings), 16, 10**6)
+
+
+@pytest.mark.parametrize("normalize", [True, False])
+def test_paths_share_the_samples_by_weight_direction_and_context(normalize):
+    paths = [
+        MetaPath(pattern="Author-Paper", weight=3),
+        MetaPath(pattern="Paper-Venue", direction="reverse", context=True),
+    ]
+    task, expected = network_task(GRAPH, paths, normalize_paths=normalize), np.zeros((20, 20))
+    for job in task.plan(200_000, np.random.default_rng(0)):
+        job()
+    expected[:4, 4:8] = 1.5 * WROTE / (WROTE.sum() if normalize else 1)
+    expected += expected.T
+    expected[8:10, 14:18] = AT.T / (AT.sum() if normalize else 1)
+    counts = np.zeros_like(expected)
+    np.add.at(counts, tuple(task._pairs[:200_000].T), 1)
+    assert_drawn_by(counts, expected)
+
+
+def test_noise_among_owned_rows_is_unbiased():
+    """With unit sources and zero targets, a target's row counts its positive and its noise updates."""
+    graph = build({"A": 3, "B": 5}, to=("A", "B", [0, 1, 2, 2], [0, 0, 1, 2], [6, 2, 1, 1]))
+    task = network_task(graph, [MetaPath(pattern="A-B", direction="forward")], network_rate=1e-9, path_bias_rate=0)
+    random, moved = np.random.default_rng(0), np.zeros(5)
+    with Crew(2) as crew:
+        for _ in range(1500):
+            table = aligned(8, 16)
+            table[:3, 0] = 1
+            for job in task.plan(320, random):
+                job()
+            task.train(table, 1.0, crew)
+            moved += table[3:, 0] / (0.5e-9 * 320 * 1500)
+    degrees = np.array([8, 1, 1, 0, 0])
+    noise = (degrees + 1) ** 0.75
+    np.testing.assert_allclose(moved, degrees / 10 - 5 * noise / noise.sum(), rtol=0.08)
+
+
+@pytest.mark.parametrize("threads", [1, 2, 5])
+def test_the_schedule_trains_every_pair_once_and_only_by_its_owner(threads):
+    rounds, random = tournament(threads), np.random.default_rng(0)
+    cells = cells_of(rounds)
+    edges = np.cumsum([0, *random.integers(40, size=3 * (cells.max() + 1))])
+    bounds = np.array([edges[run * (cells.max() + 1) :][: cells.max() + 2] for run in range(3)])
+    cell_of_pair, trained = (
+        np.repeat(np.arange(len(edges) - 1) % (cells.max() + 1), np.diff(edges)),
+        np.zeros(edges[-1]),
+    )
+    starts, ends = share_out(bounds, rounds)
+    for turn, thread, run in np.ndindex(starts.shape):
+        span, parts = slice(starts[turn, thread, run], ends[turn, thread, run]), rounds[turn, thread]
+        trained[span] += 1
+        assert set(cell_of_pair[span]) <= set(cells[np.ix_(parts, parts)].ravel())
+        assert sorted(rounds[turn].ravel()) == list(range(2 * threads))
+    assert (trained == 1).all()
+
+
+def test_ranking_triples():
+    labels, listed = from_cells([0, 0, 1], [0, 1, 1], None, (2, 4)), from_cells([0, 0], [2, 3], [1, 3], (2, 4))
+    task = Task(Keys("xy"), {"Venue": from_cells([0, 1], [0, 1], None, (2, 2))}, "Author", labels, listed)
+    settings = Settings(task_noise_power=0.5, task_base_degree=2, listed_negative_share=0.4)
+    counts, noise = np.zeros((2, 4, 4)), np.sqrt([3, 4, 2, 2]) / np.sqrt([3, 4, 2, 2]).sum()
+    np.add.at(counts, tuple(PairwiseTask(replace(GRAPH, task=task), task, settings).draw(100_000, 3).T), 1)
+    false = np.array([0.6 * noise + 0.4 * np.array([0, 0, 0.25, 0.75]), noise])
+    assert_drawn_by(counts, labels.toarray()[:, :, None] * false[:, None, :])
+
+
+def test_a_venue_of_100000_papers_costs_only_its_edges():
+    graph = build({"Paper": 100_000, "Venue": 1}, AT=("Paper", "Venue", np.arange(100_000), np.zeros(100_000)))
+    pathemb.train(GRAPH, paths="Paper-Venue-Paper", samples=10)  # Compiling is not what is measured.
+    tracemalloc.start()
+    model = pathemb.train(graph, paths="Paper-Venue-Paper", dim=16, samples=100_000)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 400 * graph.edge_count and len(model.vectors("Paper")[0]) == 100_000
+
+
+def test_no_bad_read_with_bounds_checks_on(python, tmp_path):
+    code = """
+import networkx as nx, pathemb
+G = nx.Graph([("a0", "p0"), ("a0", "p1"), ("a1", "p2"), ("p0", "v0"), ("p1", "v0")])
+nx.set_node_attributes(G, {node: {"a": "Author", "p": "Paper", "v": "Venue"}[node[0]] for node in G}, "type")
+print(len(pathemb.train(pathemb.load(G), paths="Author-Paper-Venue", dim=20).vectors("Venue")[0]))
+graph = pathemb.load("demo://300", text="Paper.title")
+for objective in ("default", "original"):
+    print(len(pathemb.train(graph, predict="Paper-Author", objective=objective, dim=20).rank({"Word": "mesh"})))
+"""
+    assert python(code, NUMBA_BOUNDSCHECK="1", NUMBA_CACHE_DIR=str(tmp_path)).split() == ["1", "10", "10"]
