@@ -22,7 +22,8 @@ class Embedder:
         edges, self.size = sparse.triu(matrix).tocoo(), matrix.shape[0]
         self.run("CALL gds.graph.drop('g', false)")
         self.run(
-            "UNWIND range(0, size($a) - 1) AS i RETURN gds.graph.project('g', $a[i], $b[i], {}, {undirectedRelationshipTypes: ['*']})",
+            "UNWIND range(0, size($a) - 1) AS i "
+            "RETURN gds.graph.project('g', $a[i], $b[i], {}, {undirectedRelationshipTypes: ['*']})",
             a=edges.row.tolist(),
             b=edges.col.tolist(),
         )

@@ -115,8 +115,9 @@ def best_only(scores: Matrix, k: int) -> Matrix:
 
 def columns_of(matrix: Matrix, rows: ArrayLike) -> Array:
     """The columns of the stored cells of some rows, end to end."""
-    starts = matrix.indptr[rows]
-    counts = matrix.indptr[np.add(rows, 1)] - starts
+    chosen = np.asarray(rows, np.int64)
+    starts = matrix.indptr[chosen]
+    counts = matrix.indptr[chosen + 1] - starts
     return np.asarray(matrix.indices[np.repeat(starts - np.cumsum(counts) + counts, counts) + np.arange(counts.sum())])
 
 

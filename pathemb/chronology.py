@@ -59,7 +59,7 @@ def ages(graph: Graph, task: Task, *, use_targets: bool) -> Array | None:
         times = np.append(times, np.nan)[graph.nodes[task.item_type].find(task.items)]
     elif (times := _estimate(graph, task, use_targets)) is None:
         return None
-    later = pl.Series(times).fill_nan(None).rank(descending=True) / np.isfinite(times).sum()
+    later: pl.Series = pl.Series(times).fill_nan(None).rank(descending=True) / np.isfinite(times).sum()
     return later.fill_null(0.5).to_numpy().astype(np.float32)
 
 

@@ -12,15 +12,15 @@ from pathemb.graph import Graph
 from pathemb.keys import Keys
 from pathemb.relation import Relation
 
-_GIVEN = "Ada Bilal Chen Dara Emil Fatima Goran Hana Ines Jun Kofi Lena Mateo Noor Omar Priya Rosa Sven Tariq Uma Vera Wen Yara Zoran"
-_FAMILY = "Abara Berg Costa Dahl Eze Farouk Gill Haas Ito Jha Kim Lund Mora Novak Okafor Park Quist Rao Silva Tan Uribe Vogel Wu Young Zeman"
+_GIVEN = "Ada Bilal Chen Dara Emil Fatima Goran Hana Ines Jun Kofi Lena Mateo Noor Omar Priya Rosa Sven Tariq Uma Wen"
+_FAMILY = "Abara Berg Costa Dahl Eze Farouk Gill Haas Ito Jha Kim Lund Mora Novak Okafor Park Quist Rao Silva Tan Wu"
 _TOPICS = {
-    "Graphics": "volume rendering shading mesh texture lighting voxel surface ray splatting gpu isosurface colour animation",
-    "Networks": "graph layout community centrality motif edge bundling embedding walk clustering matching flow cut spectral",
-    "Language": "parsing translation grammar syntax corpus tagging dialogue speech lexicon morphology discourse summary tree sense",
-    "Databases": "query index join transaction storage logging replication schema optimiser cache column stream view locking",
-    "Robotics": "grasping motion planning control sensor mapping gait drone tactile navigation swarm actuator pose balance",
-    "Biology": "protein genome folding sequence cell enzyme mutation alignment phylogeny expression tissue receptor assay virus",
+    "Graphics": "volume rendering shading mesh texture light voxel surface ray splat gpu contour colour camera",
+    "Networks": "graph layout community centrality motif edge bundling embedding walk hub matching flow cut path",
+    "Language": "parsing translation grammar syntax corpus tag dialogue speech lexicon verb topic summary tree sense",
+    "Databases": "query index join transaction storage log replica schema optimiser cache column stream view lock",
+    "Robotics": "grasp motion planning control sensor map gait drone touch navigation swarm actuator pose balance",
+    "Biology": "protein genome folding sequence cell enzyme mutation alignment clade gene tissue receptor assay virus",
 }
 _OPENINGS = "Fast Robust Adaptive Scalable Learning Interactive Exact Sparse Parallel Revisiting"
 _LAB_SIZE, _PAPERS_PER_LAB = 6, 24
@@ -30,6 +30,7 @@ def bibliography(papers: int = 2000, seed: int = 0) -> Graph:
     """Papers have a `title`, `venue` and `year`. The last few have no authors yet."""
     random, labs = np.random.default_rng(seed), max(papers // _PAPERS_PER_LAB, 2)
     people = [" ".join(name) for name in random.permutation(list(product(_GIVEN.split(), _FAMILY.split())))]
+    people += [name.replace(" ", f" {letter}. ") for letter in "JMR" for name in people]
     names = [people[n % len(people)] + f" {n // len(people) + 1}" * (n >= len(people)) for n in range(labs * _LAB_SIZE)]
     venues, vocabulary = list(_TOPICS), [text.split() for text in _TOPICS.values()]
     taste = random.dirichlet(np.full(len(vocabulary[0]), 0.4), len(names))

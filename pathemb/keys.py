@@ -152,13 +152,13 @@ def _pack(values: Iterable[Hashable] | pl.Series) -> pl.Series | list[Hashable]:
             return values.cast(pl.String)
         if values.dtype.is_integer() and not (narrow := values.cast(pl.Int64, strict=False)).has_nulls():
             return narrow
-    keys = values.to_list() if isinstance(values, pl.Series) else list(values)
+    keys: list[Any] = values.to_list() if isinstance(values, pl.Series) else list(values)
     kinds = set(map(type, keys))
     if any(issubclass(kind, np.generic) for kind in kinds):
         return _pack([key.item() if isinstance(key, np.generic) else key for key in keys])
     if kinds <= {str}:
         return pl.Series(keys, dtype=pl.String)
-    if kinds == {int} and min(keys) in _INT64 and max(keys) in _INT64:  # type: ignore[type-var]
+    if kinds == {int} and min(keys) in _INT64 and max(keys) in _INT64:
         return pl.Series(keys, dtype=pl.Int64)
     return keys
 
@@ -171,7 +171,7 @@ def _encode(key: Any) -> Any:
         return {"bytes": key.hex()}
     for name, container in _CONTAINERS.items():
         if isinstance(key, container):
-            return {name: [_encode(part) for part in key]}  # type: ignore[attr-defined]
+            return {name: [_encode(part) for part in key]}
     raise PathembError(
         f"The node key {key!r} is a {type(key).__name__}, which a file cannot hold. "
         "Use text, numbers, bytes, or tuples or frozensets of those as keys."

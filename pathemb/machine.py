@@ -4,6 +4,7 @@ import ctypes
 import math
 import os
 import sys
+from collections import deque
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -57,7 +58,10 @@ class Crew:
                 job(number)
 
         others = [self._pool.submit(work) for _ in range(min(self.size, count) - 1)]
-        work()
+        try:
+            work()
+        finally:
+            deque(waiting, maxlen=0)  # After Ctrl-C, the others take no new job.
         for other in others:
             other.result()
 

@@ -15,11 +15,11 @@ from pathemb.relation import Relation, check_weights
 from pathemb.task import Task
 
 __all__ = [
+    "DEFAULT_RELATION",
+    "DEFAULT_TYPE",
     "Adapter",
     "Array",
     "Crew",
-    "DEFAULT_RELATION",
-    "DEFAULT_TYPE",
     "Graph",
     "Keys",
     "Matrix",

@@ -51,7 +51,7 @@ def feature_hops(graph: Graph, target: Hop, chosen: Sequence[str] | None) -> lis
 def _mirrors(hop: Hop, other: Hop) -> bool:
     if not hop.start == hop.end == other.end or hop.matrix.nnz != other.matrix.nnz:
         return False
-    return any(not (hop.matrix != matrix).nnz for matrix in (other.matrix, other.reversed().matrix))
+    return any(not (hop.matrix - matrix).count_nonzero() for matrix in (other.matrix, other.reversed().matrix))
 
 
 def _towards_the_past(graph: Graph, hop: Hop) -> Hop:
@@ -82,7 +82,7 @@ def task_in(graph: Graph, predict: str | None, features: Sequence[str] | None, k
     """The items of `graph`, with the features and targets that they have among the nodes of `known`."""
     if predict is None and graph.task:
         task = graph.task
-    elif predict is not None and like.item_type in graph.nodes:
+    elif predict is not None and like.item_type and like.item_type in graph.nodes:
         items, found = graph.nodes[like.item_type], {}
         for text in (predict, *(features or ())):
             with suppress(PathembError):  # A batch of new items need not have every relation.

@@ -20,13 +20,11 @@ MAX_WEIGHT = 1e30  # Leaves float32 room for adding up parallel edges.
 def check_weights(weights: ArrayLike, locate: Callable[[int], str]) -> Array:
     """The weights as float32. `locate` says where the nth one came from: a file and line, or an edge."""
     plain = not isinstance(weights, list) or set(map(type, weights)) <= {int, float}
-    given = np.asarray(weights) if plain else np.fromiter(weights, object)  # type: ignore[arg-type]
+    given: Array = np.asarray(weights) if plain else np.fromiter(weights, "O")  # type: ignore[arg-type]
     values = given if given.dtype.kind in "biuf" else np.fromiter(map(_number, given), np.float64)
-    bad = np.flatnonzero(~((values >= 0) & (values <= MAX_WEIGHT)))
-    if len(bad):
-        raise PathembError(
-            f"{locate(int(bad[0]))}: the weight is {given[bad[:1]].tolist()[0]!r}. Use a number from 0 (no edge) to {MAX_WEIGHT:g}."
-        )
+    if len(bad := np.flatnonzero(~((values >= 0) & (values <= MAX_WEIGHT)))[:1]):
+        remedy = f"Use a number from 0 (no edge) to {MAX_WEIGHT:g}."
+        raise PathembError(f"{locate(int(bad[0]))}: the weight is {given[bad].tolist()[0]!r}. {remedy}")
     return np.where(values > 0, np.maximum(values.astype(np.float32), np.finfo(np.float32).tiny), np.float32(0))
 
 

@@ -51,7 +51,7 @@ def noise_table(degrees: Array, base_degree: float, power: float) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class PathSampler:
-    """A table of starts, and for each hop a CSR index and its running shares. `log_weight` is that of all the path's pairs."""
+    """A table of starts; for each hop, a CSR index with running shares; and the log weight of all pairs."""
 
     starts: Array
     steps: list[tuple[Array, Array, Array]]

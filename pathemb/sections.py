@@ -23,6 +23,7 @@ class Section:
 
 def sections(facts: Mapping[str, Any]) -> Iterator[Section]:
     """From the JSON that describes a graph, a model or an evaluation."""
+    rows: list[tuple[str, ...]]
     if graph := facts.get("graph"):
         rows = [(kind, f"{count:,}") for kind, count in graph["nodes"].items()]
         rows += _cut([(relation["pattern"], f"{relation['edges']:,}") for relation in graph["relations"]])
@@ -40,14 +41,16 @@ def sections(facts: Mapping[str, Any]) -> Iterator[Section]:
         losses = _cut(
             [(name, f"{curve[0][1]:.3f}", f"{curve[-1][1]:.3f}") for name, curve in training["losses"].items()]
         )
-        note = f"{training['samples']:,} samples in {training['seconds']:.1f} s, {facts['settings']['dim']} dimensions."
+        samples, seconds, dim = training["samples"], training["seconds"], facts["settings"]["dim"]
+        note = f"{samples:,} samples in {seconds:.1f} s, {dim} dimensions."
         if untrained := ", ".join(f"{count:,} {kind}" for kind, count in facts["untrained"].items()):
             note += f" Untrained, so without a vector: {untrained}."
         yield Section("Training", ("Loss", "First", "Last"), losses, (1, 2), note)
     if weights := facts.get("type_weights"):
         yield Section("Type weights", ("Feature", "Weight"), [(kind, f"{w:.2f}") for kind, w in weights.items()], (1,))
     if validation := facts.get("validation"):
-        note = f"{validation['items']:,} held-out items ({_ORDERS[validation['order']]}), among all targets; 95% intervals."
+        count, order = validation["items"], _ORDERS[validation["order"]]
+        note = f"{count:,} held-out items ({order}), among all targets; 95% intervals."
         yield _measures("Validation", "System", validation["systems"], note)
         yield Section(
             "Examples", ("Held-out item", "Predicted", "Why"), list(_examples(validation)), (), "* is correct."
@@ -60,7 +63,7 @@ def sections(facts: Mapping[str, Any]) -> Iterator[Section]:
         yield Section("Evaluation", ("Measure", *(f"Among {name}" for name in among)), rows, (1, 2), note)
 
 
-def _cut(rows: Sequence[tuple[str, ...]]) -> list[Any]:
+def _cut(rows: Sequence[tuple[str, ...]]) -> list[tuple[str, ...]]:
     more = [(f"and {len(rows) - _MOST_ROWS} more", *[""] * (len(rows[0]) - 1))] if len(rows) > _MOST_ROWS else []
     return [*rows[:_MOST_ROWS], *more]
 

@@ -98,6 +98,8 @@ class SavedGraphAdapter(Adapter):
         content = archive.load(source)
         if "graph" not in content:
             raise PathembError(f"{source} is a checkpoint, and holds no graph. Name the graph's own source.")
+        if content["kind"] == "model":  # It has no properties, so it has no times.
+            content["graph"]["origin"].get("load", {}).pop("time", None)
         return unpack_graph(content["graph"])
 
     def write_graph(self, graph: Graph, destination: Any) -> Written:

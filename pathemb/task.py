@@ -40,7 +40,7 @@ class Task:
     @property
     def item_weights(self) -> Array:
         """Zero for an item without targets, which takes no part in training."""
-        return (row_counts(self.labels) > 0) * (np.float32(1) if self.weights is None else self.weights)
+        return np.asarray((row_counts(self.labels) > 0) * (1 if self.weights is None else self.weights), np.float32)
 
     def popularity(self) -> Array:
         """Each target's items, counted by their weights."""

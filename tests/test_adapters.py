@@ -119,5 +119,6 @@ def test_a_broken_plugin_spoils_only_itself(monkeypatch):
 
 
 def test_only_the_adapter_in_use_is_imported(python):
-    code = "import sys, pathemb; pathemb.load('demo://50'); print([m for m in ('neo4j', 'networkx', 'pathemb_text') if m in sys.modules])"
+    code = "import sys, pathemb; pathemb.load('demo://50');"
+    code += "print([m for m in ('neo4j', 'networkx', 'pathemb_text') if m in sys.modules])"
     assert python(code) == "[]\n"

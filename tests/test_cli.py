@@ -72,7 +72,8 @@ def test_the_other_commands(cli, model):
 
 def test_settings_come_from_toml_and_the_model_records_them(cli):
     Path("s.toml").write_text(
-        'predict = "Paper-Author"\ndim = 24\nseed = 1\npaths = ["Author-Paper"]\npasses = 2\n[load]\ntext = "Paper.title"\n'
+        'predict = "Paper-Author"\ndim = 24\nseed = 1\npaths = ["Author-Paper"]\npasses = 2\n'
+        '[load]\ntext = "Paper.title"\n'
     )
     cli("train", "demo://300", "--settings", "s.toml", "--seed", 2, "--set", "dropout=0.25", "-o", "m")
     model = pathemb.Model.load("m")
@@ -150,7 +151,8 @@ def test_a_read_only_install_with_no_home(python, tmp_path):
     shutil.copytree(Path(pathemb.__file__).parent, "pathemb", ignore=shutil.ignore_patterns("__pycache__"))
     for blocked in ("pathemb/kernels/__pycache__", "home"):
         Path(blocked).touch()
-    code = "import json, pathemb; print(json.dumps([pathemb.__file__, pathemb.train(pathemb.load('demo://50'), objective='original').dim]))"
+    code = "import json, pathemb; model = pathemb.train(pathemb.load('demo://50'), objective='original');"
+    code += "print(json.dumps([pathemb.__file__, model.dim]))"
     nowhere = dict.fromkeys(("HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"), str(tmp_path / "home/none"))
     assert json.loads(python(code, **nowhere)) == [str(tmp_path / "pathemb/__init__.py"), 128]
 

@@ -25,8 +25,8 @@ TRAIN = "--predict", "Paper-Author", "--text", "Paper.title"
 def tiny(database):
     database("CREATE CONSTRAINT FOR (a:Author) REQUIRE a.name IS UNIQUE")
     database(
-        """CREATE (a:Author {name: 'Ada', orcid: 1}), (b:Author {name: 'Bo', orcid: 2}), (:Author {name: 'Idle', orcid: 3}),
-        (p:Paper {doi: 1, year: 2020}), (q:Paper {doi: 2, year: 2020}),
+        """CREATE (a:Author {name: 'Ada', orcid: 1}), (b:Author {name: 'Bo', orcid: 2}),
+        (:Author {name: 'Idle', orcid: 3}), (p:Paper {doi: 1, year: 2020}), (q:Paper {doi: 2, year: 2020}),
         (a)-[:WROTE {share: 0.5}]->(p), (b)-[:WROTE]->(p), (b)-[:WROTE {share: 2}]->(q), (b)-[:WROTE]->(q)"""
     )
     return database
@@ -99,7 +99,8 @@ def test_discovery_weights_and_options(tiny):
         (*wrote, 2, 1): 1,
         (*wrote, 2, 2): 3,
     }
-    query = "WITH=MATCH (a:Author)-->(p)<--(b) WHERE a.name < b.name RETURN a AS source, b AS target, count(p) * 4 AS weight"
+    query = "WITH=MATCH (a:Author)-->(p)<--(b) WHERE a.name < b.name "
+    query += "RETURN a AS source, b AS target, count(p) * 4 AS weight"
     assert edges_of(pathemb.load(tiny.url, queries=[query], relations="WITH", types="Author")) == {
         ("Author", "WITH", "Author", "Ada", "Bo"): 4
     }
@@ -137,8 +138,8 @@ def test_a_bad_weight_names_its_relationship_and_zero_is_no_edge(tiny, weight):
 
 def test_several_labels_or_none(database):
     database(
-        """CREATE (a:Thing:Author {id: 1}), (:Thing:Author {id: '1'}), (p:Thing:Paper:Prize {id: 1}), (:Thing:Paper {id: 2}),
-        (n {id: 9}), (a)-[:TO]->(p), (p)-[:TO]->(n)"""
+        """CREATE (a:Thing:Author {id: 1}), (:Thing:Author {id: '1'}), (p:Thing:Paper:Prize {id: 1}),
+        (:Thing:Paper {id: 2}), (n {id: 9}), (a)-[:TO]->(p), (p)-[:TO]->(n)"""
     )
     graph = pathemb.load(database.url)
     assert contents(graph)[0] == {"Author": {1, "1"}, "Paper": {1, 2}, "Unlabelled": {9}} and graph.edge_count == 2
@@ -223,10 +224,8 @@ def test_another_dimension_leaves_no_stale_vector_or_index(tiny):
     tiny("MATCH (:Author {name: 'Ada'})-[r]->() DELETE r")
     pathemb.write(pathemb.train(pathemb.load(tiny.url), dim=64, samples=2000), tiny.url)
     assert vector_indexes(tiny) == {"pathemb Author.embedding": 64, "pathemb Paper.embedding": 64}
-    sizes = "MATCH (n) UNWIND keys(n) AS key WITH key, size(n[key]) AS size WHERE key STARTS WITH 'embedding' AND NOT key ENDS WITH 'model' RETURN key, collect(size)"
-    assert tiny(sizes.replace("size(n[key])", "CASE WHEN key STARTS WITH 'embedding' THEN size(n[key]) END")) == [
-        ("embedding", [64] * 3)
-    ]
+    assert tiny.value("MATCH (n) RETURN collect(size(n.embedding))") == [64] * 3
+    assert tiny("MATCH (n) RETURN count(n.embedding_target), count(n.embedding_query)") == [(0, 0)]
 
 
 @pytest.mark.parametrize(
@@ -272,7 +271,8 @@ def test_300000_vectors_into_a_small_heap_with_a_kill_midway(new_server, cli, mo
     with new_server({"db.memory.transaction.max": "8m"}, heap="400m") as server:
         with Client(server.url) as database:
             database(
-                "UNWIND range(1, 150000) AS i CALL (i) { CREATE (:A {id: i})-[:TO]->(:A {id: -i}) } IN TRANSACTIONS OF 500 ROWS"
+                "UNWIND range(1, 150000) AS i "
+                "CALL (i) { CREATE (:A {id: i})-[:TO]->(:A {id: -i}) } IN TRANSACTIONS OF 500 ROWS"
             )
         run, sizes = Database.run, []
 

@@ -129,7 +129,7 @@ def test_ties_are_no_hits(bibliography):
     model = pathemb.train(pathemb.load(folder), dim=16, passes=1, validation=False)
     flat = replace(
         model,
-        arrays=model.arrays | {name: 0 * model.arrays["target_scale"] for name in ("target_scale", "target_bias")},
+        arrays=model.arrays | dict.fromkeys(("target_scale", "target_bias"), 0 * model.arrays["target_scale"]),
     )
     among = pathemb.evaluate(flat, folder)["among"]
     assert among["candidates"]["map@10"]["mean"] == among["all"]["map@10"]["mean"] == among["all"]["mrr"]["mean"] == 0

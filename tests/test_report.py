@@ -49,7 +49,8 @@ def test_the_page_works_offline_in_a_browser_with_markup_in_names(cli, marked_up
         skip_unless_in_ci("Chromium is not installed")
     typing = "byId('search').value = 'ONERROR'; byId('search').dispatchEvent(new Event('input'));"
     Path("page.html").write_text(page.replace("</body>", f"<script>{typing}</script></body>"))
-    quiet = "headless disable-gpu disable-quic no-first-run disable-background-networking disable-component-update disable-sync"
+    quiet = "headless disable-gpu disable-quic no-first-run "
+    quiet += "disable-background-networking disable-component-update disable-sync"
     flags = [f"--{flag}" for flag in quiet.split()] + ["--no-sandbox"] * (os.geteuid() == 0)
     command = [
         browser,

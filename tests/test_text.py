@@ -76,7 +76,8 @@ def edge_file(text):
 def test_the_clean_folder():
     graph = load()
     assert {key[1:2] + key[3:]: weight for key, weight in edges_of(graph).items()} == {
-        ("by", "NA", "007"): 1.5, ("by", "NA", "null"): 2, ("by", "p2", "1e5"): 1, ("by", "p3", "007"): 1, ("cites", "p2", "NA"): 1,
+        ("by", "NA", "007"): 1.5, ("by", "NA", "null"): 2, ("by", "p2", "1e5"): 1,
+        ("by", "p3", "007"): 1, ("cites", "p2", "NA"): 1,
     }  # fmt: skip
     assert (graph.task.item_type, graph.task.target_type) == ("paper", "author")
     assert everything(graph)[1:] == (

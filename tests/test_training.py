@@ -81,7 +81,7 @@ def test_four_nodes_and_a_huge_budget_stay_finite():
 
 @pytest.mark.parametrize("settings", [{}, {"predict": "Paper-Author", "objective": "original", "task_rate": 10}])
 def test_a_learning_rate_of_ten_is_named_as_the_cause(bibliography, settings):
-    with pytest.raises(PathembError, match="diverged.*network_rate is 10"):
+    with pytest.raises(PathembError, match=r"diverged.*network_rate is 10"):
         pathemb.train(bibliography, network_rate=10, **settings)
 
 

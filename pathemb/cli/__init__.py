@@ -4,6 +4,7 @@ import os
 import re
 import signal
 import sys
+from collections.abc import Callable
 from typing import NoReturn
 
 import typer
@@ -18,9 +19,9 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"max_content_width": 110},
 )
-for command in (training.demo, graphs.inspect, training.train, models.rank, models.similar, models.evaluate):
-    app.command()(command)
-for command in (models.export, models.report, graphs.convert):
+_COMMANDS: list[Callable[..., None]] = [training.demo, graphs.inspect, training.train, models.rank, models.similar]
+_COMMANDS += [models.evaluate, models.export, models.report, graphs.convert]
+for command in _COMMANDS:
     app.command()(command)
 app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True}, add_help_option=False)(
     training.classic
@@ -35,7 +36,8 @@ def main() -> None:
         _fail(str(error))
     except typer.TyperException as error:
         if not sys.argv[1:]:
-            sys.exit(print(error.format_message()))  # type: ignore[func-returns-value]
+            print(error.format_message())
+            return
         _fail(f"{error.format_message()} See --help.", 2)
     except (typer.Abort, KeyboardInterrupt):
         sys.exit(130)

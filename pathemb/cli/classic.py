@@ -28,11 +28,31 @@ from pathemb.training.update import copy_model, copy_vectors
 _FILES = "network node2type train train_f test test_f path_conf_file path_file input output pred"
 _NUMBERS: dict[str, float | None] = {
     **dict.fromkeys("omega lr_net_emb lr_supf_emb lr_net_etype_bias lr_supf_ntype_w lr_supf_nbias".split()),  # noqa: SIM905
-    **{"reg_net_emb": None, "reg_supf_emb": None, "reg_emb": 0, "lr_emb": 0.025, "lr_net_w": 0},
-    **{"size": 32, "negative": 5, "samples": 1, "threads": 1, "train_threads": 0, "map_topk": 10, "train_percent": 1},
-    **{"net_loss": 0, "path_normalization": 1, "row_reweighting": 0, "row_reweighting_power": 0.75, "path_line": 0},
-    **{"supf_loss": 0, "supf_negative_by_sampling": 1, "supf_neg_sampling_pow": 0, "supf_neg_base_deg": 1},
-    **{"supf_dropout": 0, "supf_ignore_feat_weight": 0, "binary": 0, "seed": 0},
+    "reg_net_emb": None,
+    "reg_supf_emb": None,
+    "reg_emb": 0,
+    "lr_emb": 0.025,
+    "lr_net_w": 0,
+    "size": 32,
+    "negative": 5,
+    "samples": 1,
+    "threads": 1,
+    "train_threads": 0,
+    "map_topk": 10,
+    "train_percent": 1,
+    "net_loss": 0,
+    "path_normalization": 1,
+    "row_reweighting": 0,
+    "row_reweighting_power": 0.75,
+    "path_line": 0,
+    "supf_loss": 0,
+    "supf_negative_by_sampling": 1,
+    "supf_neg_sampling_pow": 0,
+    "supf_neg_base_deg": 1,
+    "supf_dropout": 0,
+    "supf_ignore_feat_weight": 0,
+    "binary": 0,
+    "seed": 0,
 }
 _SHARES = ("omega", "train_percent", "supf_negative_by_sampling")
 _SAME = {
@@ -69,7 +89,7 @@ def parse_flags(arguments: list[str]) -> argparse.Namespace:
     for name, default in _NUMBERS.items():
         spellings = [f"-{name}", *["-supf_negative_by_sample"] * (name == "supf_negative_by_sampling")]
         parser.add_argument(
-            *spellings, type=float, default=default, metavar="N", help=default and f"[{default}]" or None
+            *spellings, type=float, default=default, metavar="N", help=(default and f"[{default}]") or None
         )
     parser.add_argument("--json", action="store_true")
     for word in (word for word in arguments if re.fullmatch(r"-[a-zA-Z]\w+", word)):
@@ -105,7 +125,7 @@ def settings_of(flags: argparse.Namespace, paths: list[MetaPath]) -> Settings:
         return Settings(
             **{name: values[flag] for name, flag in _SAME.items()},
             objective="original",
-            paths=paths,
+            paths=tuple(paths),
             validation=False,
             threads=threads,
             samples=round(flags.samples * 1e6),
@@ -160,9 +180,9 @@ def _edge_types(words: list[str], names: dict[str, None], *, configured: bool) -
         return {name: {} for name in words}
     if len(words) != 6 or words[2].lower() not in _DIRECTIONS or words[3].lower() not in ("single", "context"):
         raise PathembError(f"a line is: {_CONFIGURATION}")
-    weight, power, base = (words[column].replace(",", ".") for column in (1, 4, 5))
-    how = {"direction": _DIRECTIONS[words[2].lower()], "context": words[3].lower() == "context"}
-    path = MetaPath(pattern=words[0], weight=weight, noise_power=power, base_degree=base, **how)
+    how: dict[str, Any] = {"direction": _DIRECTIONS[words[2].lower()], "context": words[3].lower() == "context"}
+    how |= {name: words[at].replace(",", ".") for name, at in (("weight", 1), ("noise_power", 4), ("base_degree", 5))}
+    path = MetaPath(pattern=words[0], **how)
     return {words[0]: path.model_dump(exclude={"pattern"})}
 
 
@@ -196,7 +216,7 @@ def run(arguments: list[str]) -> None:
         job = Run(graph, settings_of(flags, paths_of(flags, graph)), progress)
         model = job.complete(start=flags.input and _start(flags.input))
 
-    facts = model.describe() | {"messages": []}
+    facts: dict[str, Any] = model.describe() | {"messages": []}
     if flags.output:
         facts["messages"] += writer.write_vectors(model, flags.output).lines
         if flags.output.is_file() and not flags.output.is_symlink():

@@ -48,7 +48,7 @@ def rank(
     if output:
         check_writable(output)
         o.check_not_input(output, [model_file, items, candidates])
-    model, messages = Model.load(model_file), []
+    model, messages = Model.load(model_file), list[str]()
     if features:
         frame = _rank_one(model, features, k, vectors_only, messages)
     else:

@@ -1,6 +1,7 @@
 """The arguments and options that several commands share."""
 
 import json
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -12,7 +13,7 @@ Sources = Annotated[
     list[str],
     Argument(
         metavar="SOURCE...",
-        help="A Neo4j URL, a folder or edge file, a file that NetworkX reads, or tables as in cites.csv:a=Paper,b=Paper",
+        help="A Neo4j URL, a folder or edge file, a NetworkX file, or tables as in cites.csv:a=Paper,b=Paper",
     ),
 ]
 ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A file from `pathemb train`.")]
@@ -72,7 +73,7 @@ def one_source(sources: list[str]) -> str | list[str]:
     return sources[0] if len(sources) == 1 else list(sources)
 
 
-def check_not_input(output: str | Path | None, inputs: list[str] | list[Path | None]) -> None:
+def check_not_input(output: str | Path | None, inputs: Iterable[str | Path | None]) -> None:
     """A slip of the hand must not cost the user a source."""
     if output is None or "://" in str(output) or not Path(output).is_file():
         return

@@ -112,7 +112,7 @@ def train(
         )
         raise
     model.save(output)
-    facts = model.describe() | {"model": str(output), "messages": [f"Saved the model as {output}."]}
+    facts: dict[str, Any] = model.describe() | {"model": str(output), "messages": [f"Saved the model as {output}."]}
     if "search" in facts:
         with replacing(choice := output.with_name(output.name + ".paths.toml")) as temporary:
             temporary.write_text(to_toml({"paths": facts["search"]["paths"]}), encoding="utf-8")

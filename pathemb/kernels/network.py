@@ -66,7 +66,7 @@ class Workspace(NamedTuple):
 def part_of(row: int, salt: int, parts: int) -> int:
     mixed = (np.uint64(row) ^ np.uint64(salt)) * np.uint64(0x9E3779B97F4A7C15)
     mixed = (mixed ^ (mixed >> np.uint64(32))) * np.uint64(0xBF58476D1CE4E5B9)
-    return np.int64((mixed >> np.uint64(32)) * np.uint64(parts) >> np.uint64(32))  # type: ignore[return-value]
+    return np.int64((mixed >> np.uint64(32)) * np.uint64(parts) >> np.uint64(32))
 
 
 @kernel
@@ -89,7 +89,7 @@ def deal(
         if cell == 1:
             bounds[0] = bounds[1]
     for n in range(ends.shape[1]):
-        cell = np.uint64(ends[2, n] + 1)  # type: ignore[assignment]
+        cell = np.uint64(ends[2, n] + 1)
         place = np.uint64(bounds[cell])
         pairs[place, 0], pairs[place, 1] = ends[0, n], ends[1, n]
         bounds[cell] += 1
@@ -100,10 +100,10 @@ def _draw_noise(noise: Array, channel: Array, owned: Array, salt: int, seed: int
     """Draws as many nodes as `out` holds, and keeps those that this thread owns: on average, `negatives` of them."""
     kept = 0
     for k in range(len(out)):
-        node = pick(noise, channel["noise"], channel["noise_count"], uniform(seed, 2 * (n + k)))  # type: ignore[arg-type]
+        node = pick(noise, channel["noise"], channel["noise_count"], uniform(seed, 2 * (n + k)))
         anyone = int(uniform(seed, 2 * (n + k) + 1) * channel["count"])
         out[kept] = row = channel["first"] + (anyone if node < 0 else node)
-        kept += owned[part_of(row & channel["target_mask"], salt, len(owned))]  # type: ignore[arg-type]
+        kept += owned[part_of(row & channel["target_mask"], salt, len(owned))]
     return kept
 
 

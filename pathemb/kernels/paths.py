@@ -22,7 +22,7 @@ def _row_total(data: Array, start: int, end: int) -> float:
 def _weight(value: float, row_total: float, power: float) -> float:
     if power == 0:
         return value
-    return value / row_total if power == 1 else (value / row_total) ** power  # type: ignore[no-any-return]
+    return value / row_total if power == 1 else (value / row_total) ** power
 
 
 @kernel

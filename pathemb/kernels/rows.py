@@ -14,7 +14,7 @@ def dot(left: Array, i: int, right: Array, j: int, width: int) -> float:
     sums = zeros()
     for c in range(0, width, LANES):
         sums += load(left, i + c) * load(right, j + c)
-    return total(sums)  # type: ignore[no-any-return]
+    return total(sums)
 
 
 @helper

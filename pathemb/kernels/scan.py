@@ -23,7 +23,7 @@ def _replace_least(scores: Array, rows: Array, score: float, row: int) -> float:
         scores[at], rows[at] = scores[child], rows[child]
         at = child
     scores[at], rows[at] = score, row
-    return scores[0]  # type: ignore[no-any-return]
+    return scores[0]
 
 
 @kernel

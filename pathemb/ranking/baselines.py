@@ -42,7 +42,9 @@ def tfidf(graph: Graph, task: Task, held: Task, k: int) -> Matrix:
     queries = unit_length(scale_columns(compact(sparse.hstack([held.features[kind] for kind in features])), rarity))
     used = np.unique(queries.indices)
     queries, prior = compact(queries[:, used].T), row_counts(items_of) ** 0.25
-    work = np.cumsum(items_of @ sum(map(row_counts, features.values())).astype(np.float32), dtype=np.float64)
+    work = np.cumsum(
+        items_of @ np.sum([*map(row_counts, features.values())], axis=0, dtype=np.float32), dtype=np.float64
+    )
     cuts = np.unique([0, *np.searchsorted(work, np.arange(0, work[-1], _ENTRIES_AT_ONCE)), len(work)])
     best, floors, waiting = empty(*held.labels.shape), np.zeros(len(held.items)), []
     for start, end in pairwise(cuts):

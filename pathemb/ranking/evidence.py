@@ -50,7 +50,7 @@ class Evidence:
         """For each item and target, how many of the target's items it links to."""
         if self._own is None or self.task.item_type not in features:
             return empty(count, len(self._counts))
-        return compact(ones_like(features[self.task.item_type]) @ self._targets_of_node)
+        return compact(ones_like(features[str(self.task.item_type)]) @ self._targets_of_node)
 
     def direct(self, features: Mapping[str, Matrix], pairs: Matrix, crew: Crew) -> Array:
         """A row of numbers for each stored cell of `pairs`."""
@@ -116,10 +116,9 @@ class Evidence:
         profiles = self._profiles.indptr, self._profiles.indices, items, self._weights
 
         def measure(start: int, end: int) -> None:
-            some = queries._replace(indptr=queries.indptr[start:]), pairs.indptr[start : end + 1], pairs.indices
-            measure_overlap(
-                *some, *profiles, skip_target, np.zeros(columns, np.float32), np.zeros(columns, np.int32), out
-            )
+            some, asked = queries._replace(indptr=queries.indptr[start:]), pairs.indptr[start : end + 1]
+            marks, seen = np.zeros(columns, np.float32), np.zeros(columns, np.int32)
+            measure_overlap(some, asked, pairs.indices, *profiles, skip_target, marks, seen, out)
 
         crew.split(measure, pairs.shape[0], 256)
         per_item = out[:, :, 0] / np.maximum(row_counts(self._profiles)[pairs.indices], 1).astype(np.float32)[:, None]

@@ -9,7 +9,18 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from pathemb.arrays import Array, Matrix, best_only, compact, kept, ones_like, row_numbers, values_at, with_data
+from pathemb.arrays import (
+    Array,
+    Matrix,
+    best_only,
+    compact,
+    kept,
+    ones_like,
+    row_norms,
+    row_numbers,
+    values_at,
+    with_data,
+)
 from pathemb.graph import Graph
 from pathemb.machine import Crew
 from pathemb.ranking.blend import Shortlist, Weights, blended
@@ -74,5 +85,5 @@ class Ranker:
             features = items.take(rows).features
             queries = self.encoder.encode(features, len(rows), crew)
             scores = rank(features, queries, rows)
-            parts.append(with_data(scores, np.where(queries.any(axis=1)[row_numbers(scores)], scores.data, -np.inf)))
+            parts.append(with_data(scores, np.where(row_norms(queries)[row_numbers(scores)] > 0, scores.data, -np.inf)))
         return compact(sparse.vstack(parts)) if len(parts) > 1 else parts[0]

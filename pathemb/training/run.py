@@ -47,7 +47,7 @@ def train(
     if start:
         settings = dict(start.settings) | {"threads": None, "validation": False} | settings
     run = Run(graph, Settings(**settings), progress, checkpoint)
-    return run.complete(search=search, start=start and partial(join_model, start), earlier=start)
+    return run.complete(search=search, start=partial(join_model, start) if start else None, earlier=start)
 
 
 class Run:
@@ -149,7 +149,7 @@ class Run:
             arrays |= {"target_scale": ranker.scanner.scale, "target_bias": ranker.scanner.bias}
             history["type_weights"] = {kind: learned[trainer.layout.numbers[kind]] for kind in trainer.ranking.features}
             if blend := history.get("validation", {}).get("blend"):
-                arrays |= {"blend_first": np.float32(blend[0]), "blend_second": np.float32(blend[1])}
+                arrays |= {"blend_first": np.array(blend[0], "f4"), "blend_second": np.array(blend[1], "f4")}
             elif earlier and earlier.graph.task and list(earlier.graph.task.features) == list(trainer.ranking.features):
                 arrays |= {name: values for name, values in earlier.arrays.items() if name.startswith("blend")}
         if settings.objective == "default":

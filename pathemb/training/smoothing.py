@@ -12,7 +12,7 @@ from pathemb.table import Layout, add_pooled, aligned
 
 _INERTIA = 0.5
 _DETAIL = 0.2
-_LEAST_RANK = 5
+_EARLY_RANK, _LATE_RANK = 4, 12  # Directions left at which to stop: in the first third of the rounds, and after.
 _BLOCK = 32_768
 _FILL_ROUNDS = 4
 
@@ -45,9 +45,10 @@ def smooth(graph: Graph, table: Array, trained: Array, most_rounds: int, crew: C
         [np.packbits(part > 0, axis=1) for part in np.array_split(table[: layout.size], 1 + layout.size // _BLOCK)]
     )
     pairs = np.random.default_rng(0).choice(np.flatnonzero(trained), (2, 8192))
-    for _ in range(most_rounds):
+    for done in range(most_rounds):
+        least = min(_EARLY_RANK if done < most_rounds / 3 else _LATE_RANK, table.shape[1] / 4)
         # For unit vectors, the mean squared cosine is one over the number of directions that they span.
-        if np.square(np.einsum("ij,ij->i", *table[pairs])).mean() > 1 / min(_LEAST_RANK, table.shape[1] / 4):
+        if np.square(np.einsum("ij,ij->i", *table[pairs])).mean() > 1 / least:
             break
         for kind in graph.nodes:
             hops = [(hop.matrix, layout[hop.end]) for hop in hops_from(graph, kind)]

@@ -46,7 +46,7 @@ class SoftmaxTask(RankingTask):
         self.focus(task.item_weights)
         self.state["squares"] = self._squares = np.zeros(self.layout.size, np.float32)
         self.state["learned_squares"] = self._learned_squares = np.zeros_like(self.learned)
-        self._rates = np.append(np.full(len(graph.nodes), settings.type_rate), settings.target_bias_rate)
+        self._rates = np.array([settings.type_rate] * len(graph.nodes) + [settings.target_bias_rate])
 
         self._sizes, width = np.diff(self.bags.indptr) + row_counts(task.labels), width_of(dim)
         self.work_per_sample += negatives / 32

@@ -83,7 +83,7 @@ def _changed_items(old: Model, trainer: Trainer) -> Array:
         return np.ones(len(new.items), bool)
     found = earlier.items.find(new.items)
     sizes = [sum(map(row_counts, (task.labels, *task.features.values()))) for task in (new, earlier)]
-    return np.asarray((found < 0) | (sizes[0] != np.asarray(sizes[1])[found])) & (new.item_weights > 0)
+    return np.asarray(((found < 0) | (sizes[0] != np.asarray(sizes[1])[found])) & (new.item_weights > 0))
 
 
 def _old_rows(old: Model, trainer: Trainer) -> Array:

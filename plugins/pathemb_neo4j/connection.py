@@ -100,7 +100,7 @@ def connect(place: Any, database: str | None, auth: Any, doing: str) -> Iterator
             driver, in_url = place, ""
             if not isinstance(place, neo4j.Driver):
                 address, from_url, in_url = _settings(place)
-                options = {"connection_timeout": 10, "telemetry_disabled": True}
+                options: dict[str, Any] = {"connection_timeout": 10, "telemetry_disabled": True}
                 driver = stack.enter_context(neo4j.GraphDatabase.driver(address, auth=auth or from_url, **options))
             with driver.session(database=database or in_url or os.environ.get("NEO4J_DATABASE") or None) as session:
                 # One attempt only, since a few wrong passwords lock the user out. It also names the home database.

@@ -38,7 +38,8 @@ def _create_nodes(database: Database, graph: Graph, kind: str, keys: list[Any]) 
         key += "_"
     database.run(f"CREATE CONSTRAINT IF NOT EXISTS FOR (n:{name(kind)}) REQUIRE n.{name(key)} IS UNIQUE", write=True)
     assigned = "".join(f", {name(title)}: $columns[{number}][i]" for number, title in enumerate(columns))
-    query = f"UNWIND range(0, size($keys) - 1) AS i CREATE (n:{name(kind)} {{{name(key)}: $keys[i]{assigned}}}) RETURN collect(id(n))"
+    query = f"""UNWIND range(0, size($keys) - 1) AS i
+        CREATE (n:{name(kind)} {{{name(key)}: $keys[i]{assigned}}}) RETURN collect(id(n))"""
 
     def create(rows: slice) -> Any:
         values = [column[rows].to_list() for column in columns.values()]

@@ -90,7 +90,7 @@ class Catalogue:
         return matches[0]
 
     def read(self, kinds: Sequence[str] | None, columns: Mapping[str, Mapping[str, str]]) -> dict[str, Nodes]:
-        """The nodes of some labels, or all. A node with several of them goes to the first, in the order of `_ranked`."""
+        """The nodes of some labels, or all. A node with several of them goes to the first; see `_ranked`."""
         found = {kind: self._read(kind, columns.get(kind, {})) for kind in (self.labels if kinds is None else kinds)}
         if kinds is None:
             found = {kind: found[kind] for kind in self._ranked(found)}

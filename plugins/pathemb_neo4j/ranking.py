@@ -31,7 +31,7 @@ class RankingForm:
 
     def queries(self, items: Task) -> tuple[Keys, Array]:
         keys, vectors = self._model.query_vectors(items)
-        return keys, np.column_stack([vectors, np.tile(np.float32([self._lever, 0]), (len(keys), 1))])
+        return keys, np.column_stack([vectors, np.tile(np.array([self._lever, 0], "f4"), (len(keys), 1))])
 
 
 def printed_queries(
@@ -46,8 +46,9 @@ def printed_queries(
         )
 
     def nearest(kind: str, indexed: str, vector: str, condition: str) -> str:
+        index = literal(properties.index(kind, indexed))
         return (
-            f"CALL db.index.vector.queryNodes({literal(properties.index(kind, indexed))}, {_FETCHED}, {vector}) YIELD node\n"
+            f"CALL db.index.vector.queryNodes({index}, {_FETCHED}, {vector}) YIELD node\n"
             f"{condition}RETURN {key_of('node', keys[kind])} AS {shown(kind.lower() + '_key')},\n"
             f"       vector.similarity.cosine(node.{shown(indexed)}, {vector}) AS score\n"
             "ORDER BY score DESC LIMIT 10;"

@@ -127,7 +127,9 @@ class Writer:
 
         def write(batch: slice) -> None:
             ends = self._identify("a", kind, sources[rows[batch]]) | self._identify("b", target, targets[rows[batch]])
-            values = {column: found[column].gather(rows[batch]).to_list() for column in ("score", "rank")}
+            values: dict[str, Any] = {
+                column: found[column].gather(rows[batch]).to_list() for column in ("score", "rank")
+            }
             self._database.run(query, write=True, property=self._properties.own, **ends, **values)
 
         if not dry_run:
@@ -158,7 +160,8 @@ class Writer:
     def _seek(self, variable: str, kind: str) -> str:
         """By id, which needs no index, and checked by key, in case the id has passed to another node."""
         key = key_of(variable, self.keys[kind])
-        return f"MATCH ({variable}{label_of(kind)}) WHERE id({variable}) = ${variable}_ids[i] AND [{key}] = [${variable}_keys[i]]"
+        return f"""MATCH ({variable}{label_of(kind)})
+            WHERE id({variable}) = ${variable}_ids[i] AND {key} = ${variable}_keys[i]"""
 
     def _identify(self, variable: str, kind: str, nodes: Array) -> dict[str, Any]:
         return {
@@ -204,7 +207,8 @@ class Writer:
         )
 
     def _drop_predictions(self) -> None:
-        query = f"MATCH ()-[p:{PREDICTED} {{property: $property}}]->() WITH p LIMIT {_ROWS_AT_ONCE} DELETE p RETURN count(*)"
+        query = f"""MATCH ()-[p:{PREDICTED} {{property: $property}}]->()
+            WITH p LIMIT {_ROWS_AT_ONCE} DELETE p RETURN count(*)"""
         while self._database.value(query, write=True, property=self._properties.own):
             pass
 

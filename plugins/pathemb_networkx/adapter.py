@@ -98,7 +98,7 @@ class NetworkXAdapter(Adapter):
             options = options if exists else {}
         self._check_attribute(network)
         members, keys = _nodes(network, options)
-        found = {}
+        found: dict[Any, Array] = {}
         for kind in members.keys() & model.graph.nodes.keys():
             known, vectors = model.vectors(kind)
             rows = known.find(keys[kind]) if network is destination else known.find_typed(keys[kind])
@@ -219,7 +219,9 @@ def _export(graph: Graph, network: Any, *, as_text: bool) -> Any:
         if len(set(chain.from_iterable(keys.values()))) < graph.node_count:
             ids = {kind: [(kind, key) for key in each] for kind, each in keys.items()}
     for kind, nodes in ids.items():
-        columns = {"node_" * (name == "type") + name: values for name, values in graph.properties.get(kind, {}).items()}
+        columns: dict[str, Any] = {
+            "node_" * (name == "type") + name: values for name, values in graph.properties.get(kind, {}).items()
+        }
         columns |= {"type": [kind] * len(nodes)} | ({_OWN_KEY: keys[kind]} if nodes != keys[kind] else {})
         rows = zip(*columns.values(), strict=True)
         attributes = (

@@ -17,15 +17,15 @@ def _ending(path: Path) -> str:
     return path.name.lower().removesuffix(".gz").rpartition(".")[2]
 
 
-@nx.utils.open_file(0, mode="rb")  # type: ignore[untyped-decorator]
+@nx.utils.open_file(0, mode="rb")
 def _read_json(file: Any) -> Any:
     data = json.load(file)
     return nx.node_link_graph(data, edges="links" if "links" in data else "edges")
 
 
-@nx.utils.open_file(0, mode="rb")  # type: ignore[untyped-decorator]
+@nx.utils.open_file(0, mode="rb")
 def _read_gml(file: Any) -> Any:
-    network = nx.parse_gml(file.read().decode("utf-8-sig"), label=None)
+    network = nx.parse_gml(file.read().decode("utf-8-sig"), label="id")
     labels = dict(network.nodes(data="label"))
     if None in labels.values() or len(set(labels.values())) < len(labels):
         return network
@@ -34,7 +34,7 @@ def _read_gml(file: Any) -> Any:
     return nx.relabel_nodes(network, labels)
 
 
-@nx.utils.open_file(1, mode="wb")  # type: ignore[untyped-decorator]
+@nx.utils.open_file(1, mode="wb")
 def _write_json(network: Any, file: Any) -> None:
     def plain(value: Any) -> Any:
         return value.tolist() if isinstance(value, np.ndarray) else str(value)

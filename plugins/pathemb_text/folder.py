@@ -103,7 +103,7 @@ class TextAdapter(Adapter):
             if task.item_type and not np.any((found := graph.nodes[task.item_type].find(task.items)) < 0):
                 ids = names[task.item_type].gather(found)
             frames["train_features"] = [lines(ids, kind, matrix) for kind, matrix in task.features.items()]
-            signed = [(task.labels, 1)] + [(task.negatives, -1)] * (task.negatives is not None)
+            signed = [(task.labels, 1)] + ([] if task.negatives is None else [(task.negatives, -1)])
             frames["train_targets"] = [lines(ids, task.target_type, matrix, sign) for matrix, sign in signed]
         folder.mkdir(parents=True, exist_ok=True)
         for role in sorted(frames, key=lambda role: role == "network"):  # Until the network is there, nothing reads it.

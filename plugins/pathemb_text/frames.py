@@ -81,19 +81,16 @@ def read_table(path: Path, expected: Sequence[Sequence[str]]) -> Table:
     text = io.StringIO(decode(data, path), newline=None)
     skipped, separator, names = _header(list(islice(text, _PREAMBLE)), expected, path)
     text.seek(0)
-    body = "".join([*islice(text, skipped + 1)][:0]) + text.read()
+    for _ in range(skipped + 1):
+        text.readline()
     # A spare column catches rows that are too long.
     schema = dict.fromkeys(map(str, range(len(names) + 1)), pl.String)
-    frame = _parse(body, separator, schema, path, skipped + 2)
+    frame = _parse(text.read(), separator, schema, path, skipped + 2)
     cells = pl.col(*schema)
     frame = frame.with_columns(cells.str.strip_chars().replace("", None))
-    first, others = pl.col("0"), pl.all_horizontal(pl.col(*list(schema)[1:]).is_null())
-    frame = frame.filter(
-        ~(
-            others & (first.is_null() | (first.str.starts_with("#") & (len(names) > 1)))
-            | first.str.starts_with("# ").fill_null(False)
-        )
-    )
+    first, alone = pl.col("0").fill_null(""), pl.all_horizontal(pl.col(*list(schema)[1:]).is_null())
+    comment = first.str.starts_with("# ") | (first.str.starts_with("#") & alone & (len(names) > 1))
+    frame = frame.filter(~comment & ~(alone & (first == "")))
     if len(long := frame.filter(pl.col(str(len(names))).is_not_null())):
         raise PathembError(
             f"{path}, line {long[LINE][0]}: more fields than the header's {len(names)}. "

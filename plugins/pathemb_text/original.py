@@ -62,7 +62,7 @@ def _node_types(records: Records) -> pl.DataFrame:
 
 
 def _network(records: Records, types: pl.DataFrame | None, types_file: Path | None) -> Graph:
-    usual = max(int(np.bincount(np.minimum(records.counts[:1000], 4), minlength=5)[::-1].argmax() * -1 + 4), 2)
+    usual = max((4, 3, 2), key=lambda count: (np.minimum(records.counts[:1000], 4) == count).sum())
     unweighted = usual == 2 or (
         usual == 3 and len(records) > 1 and types is not None and not is_number(records, 2).any()
     )
@@ -89,7 +89,7 @@ def _network(records: Records, types: pl.DataFrame | None, types_file: Path | No
     name_column = usual - 1 if usual == 4 or (usual == 3 and unweighted) else None
     edge_types = 0 if name_column is None else records.column(name_column).astype(np.int64)
     for edges in _groups((edge_types * len(kinds) + kind_of[sources]) * len(kinds) + kind_of[targets]):
-        first = int(np.arange(len(records))[edges][0]) if isinstance(edges, slice) else int(edges[0])
+        first = 0 if isinstance(edges, slice) else int(edges[0])
         name = DEFAULT_RELATION if name_column is None else records.texts(first)[name_column]
         source, target = kinds[kind_of[sources[first]]], kinds[kind_of[targets[first]]]
         joined.setdefault(name, set()).update((source, target))

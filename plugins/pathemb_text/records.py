@@ -125,7 +125,7 @@ def _without_preamble(records: Records, shape: Shape, dialect: Dialect) -> Recor
         texts = top.texts(record)
         if weighed[record] and top.counts[record] >= min(usual, shape.most):
             break
-        if len(texts) >= 2 and _is_header(records, record, weighed[record + 1 :].any()):
+        if len(texts) >= 2 and _is_header(records, record, bool(weighed[record + 1 :].any())):
             return records.take(slice(record + 1, None))
     titles = 0
     while titles < len(top) - 1 and not (weighed[titles] and top.counts[titles] == usual):

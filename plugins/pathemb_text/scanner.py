@@ -84,7 +84,7 @@ def _split(data: Array, separator: int, quotes: bool, text: Array, tokens: Array
             byte = data[np.uint64(at)]
             if byte > _SPACE and byte != separator:
                 end = written + 1
-            elif byte == _NEWLINE or byte == _RETURN or (byte == separator and separator != WHITESPACE):  # noqa: PLR1714
+            elif (byte == _NEWLINE) | (byte == _RETURN) | (byte == separator and separator != WHITESPACE):
                 break
             elif byte != _SPACE and byte != _TAB:
                 end = written + 1

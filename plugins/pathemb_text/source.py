@@ -29,7 +29,7 @@ def read_bytes(path: Path) -> memoryview:
         raise PathembError(
             f"Cannot read {path}: {getattr(error, 'strerror', None) or error}. Check the file."
         ) from error
-    return data[3:] if data[:3] == codecs.BOM_UTF8 else data
+    return data[3:] if bytes(data[:3]) == codecs.BOM_UTF8 else data
 
 
 def decode(data: bytes | memoryview, path: Path) -> str:

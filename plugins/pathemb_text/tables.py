@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -63,7 +63,7 @@ class _Parts:
             for kind, parts in self.keys.items()
         }
 
-        def joined(kind: str, parts: Any) -> pl.Series:
+        def joined(kind: str, parts: Iterable[pl.Series]) -> pl.Series:
             return pl.concat([part.cast(dtypes[kind]) for part in parts])
 
         nodes = {kind: Keys(joined(kind, parts)).unique() for kind, parts in self.keys.items()}
@@ -109,8 +109,8 @@ class TableAdapter(Adapter):
         texts, frames = {kind: graph.distinct_texts(kind) for kind in graph.nodes}, []
         for relation in graph.relations:
             rows, columns, weights = relation.edges()
-            values = relation.source, texts[relation.source].gather(rows), relation.name, relation.target
-            values += (texts[relation.target].gather(columns), weights)
+            sources, targets = texts[relation.source].gather(rows), texts[relation.target].gather(columns)
+            values = relation.source, sources, relation.name, relation.target, targets, weights
             frames.append(pl.DataFrame(dict(zip((*_WHOLE, "weight"), values, strict=True))))
         for kind, keys in texts.items():
             properties = {f"{kind}.{name}": values for name, values in graph.properties.get(kind, {}).items()}

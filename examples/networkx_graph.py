@@ -1,0 +1,17 @@
+"""Embed a NetworkX graph: who went to which social event (Davis, Gardner and Gardner, 1941)."""
+
+import networkx as nx
+
+import pathemb
+
+network = nx.davis_southern_women_graph()
+nx.set_node_attributes(
+    network, {node: "Event" if side else "Woman" for node, side in network.nodes(data="bipartite")}, "type"
+)
+
+model = pathemb.train(pathemb.load(network), paths=["Woman-Event-Woman", "Woman-Event"], dim=16)
+pathemb.write(model, network)
+
+print(network.nodes["Evelyn Jefferson"]["embedding"])
+for name, cosine in model.similar("Woman", "Evelyn Jefferson", k=3):
+    print(f"{cosine:.2f}  {name}")
