@@ -1,6 +1,7 @@
 import argparse
 import sys
 import tempfile
+import traceback
 from pathlib import Path
 
 from benchmarks.database import database
@@ -11,7 +12,7 @@ from benchmarks.waits import interfaces, scale, sizes
 
 PARTS = {
     part.__name__: part
-    for part in (throughput, cliffs, ranking, classification, races, interfaces, database, sizes, scale)
+    for part in (throughput, ranking, classification, races, interfaces, database, scale, cliffs, sizes)
 }
 
 parser = argparse.ArgumentParser(
@@ -29,5 +30,9 @@ with tempfile.TemporaryDirectory(dir=arguments.work) as work:
     )
     print("| Measure | Result | Bound | |\n|---|---|---|---|")
     for name in arguments.only:
-        PARTS[name](bench)
+        try:
+            PARTS[name](bench)
+        except Exception:  # A peer that is missing or fails should not cost the rest of a long run.
+            traceback.print_exc()
+            bench.misses.append(f"the part {name}, which failed")
 sys.exit(f"Missed: {'; '.join(bench.misses)}" if bench.misses else 0)

@@ -53,7 +53,7 @@ def interfaces(bench: Bench) -> None:
 
 def sizes(bench: Bench) -> None:
     """Each cell is seconds from Python, then from the command line."""
-    for edges in (size for size in (10**4, 10**6, 10**7) if size <= bench.largest):
+    for edges in (size for size in (10**4, 10**6) if size <= bench.largest):
         graph, saved, model_file = skewed(edges), bench.generated(edges, ".pathemb"), bench.work / "model.pathemb"
 
         def both(name: str, job, *arguments: object, edges: int = edges):
@@ -80,7 +80,7 @@ def sizes(bench: Bench) -> None:
         )
         both("Train without a task", partial(pathemb.train, graph), "train", saved, "-o", model_file)
         arguments = "train", saved, "--predict", "Paper-Author", "--dim", 128, "-o", model_file
-        if edges < 10**7:
+        if edges < 10**6:
             both("Search for paths and train", partial(pathemb.train, graph, search=True, **TASK))
         model = both("Validate and train", partial(pathemb.train, graph, **TASK), *arguments)
         both("Save the model", partial(model.save, model_file))

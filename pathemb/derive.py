@@ -5,7 +5,7 @@ from dataclasses import replace
 import polars as pl
 
 from pathemb.errors import PathembError
-from pathemb.graph import Graph
+from pathemb.graph import Graph, folded
 from pathemb.keys import Keys
 from pathemb.relation import Relation
 
@@ -19,7 +19,7 @@ _STOP_WORDS = "an and are as at be by for from in into is it its of on or that t
 def words(texts: pl.Series) -> pl.Series:
     """For each text, or list of texts, the list of its distinct lower-case words."""
     text = texts.list.join(" ") if texts.dtype == pl.List(pl.String) else texts.cast(pl.String)
-    tokens = text.str.normalize("NFKC").str.to_lowercase().str.extract_all(_TOKEN).list.unique(maintain_order=True)
+    tokens = folded(text).str.extract_all(_TOKEN).list.unique(maintain_order=True)
     return tokens.list.filter(~pl.element().is_in(_STOP_WORDS.split()))
 
 
@@ -55,7 +55,7 @@ def _link(graph: Graph, kind: str, name: str, new_type: str, values: pl.Series) 
     if value.dtype.is_float() and (value == value.round()).all():  # Whole numbers with gaps arrive as floats.
         links = links.cast({"value": pl.Int64})
     elif not value.dtype.is_integer():
-        links = links.with_columns(value.cast(pl.String).str.strip_chars()).filter(pl.col("value") != "")
+        links = links.with_columns(folded(value.cast(pl.String))).filter(pl.col("value") != "")
     keys = (graph.nodes.get(new_type, Keys()) + Keys(links["value"])).unique()
     shape = len(graph.nodes[kind]), len(keys)
     relation = Relation.from_edges(kind, name, new_type, links["row"], keys.find(links["value"]), shape=shape)

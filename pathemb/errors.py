@@ -1,6 +1,6 @@
 """The one error that users see, and the wording that its messages share."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from difflib import get_close_matches
 from itertools import islice
 
@@ -22,3 +22,11 @@ def unknown(kind: str, name: object, choices: Iterable[object]) -> PathembError:
     nearest = get_close_matches(str(name).lower(), by_lower, n=1)
     hint = f" Did you mean {by_lower[nearest[0]]!r}?" if nearest else ""
     return PathembError(f"There is no {kind} {name!r}.{hint} Choices: {examples(names, 12) or 'none'}.")
+
+
+def choose(kind: str, name: str, choices: Collection[str]) -> str:
+    """The choice that `name` means, which may be in another letter case."""
+    matches = [name] if name in choices else list({choice for choice in choices if choice.lower() == name.lower()})
+    if len(matches) != 1:
+        raise unknown(kind, name, choices)
+    return matches[0]

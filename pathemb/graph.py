@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import date, datetime
@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 
 from pathemb.arrays import Matrix
-from pathemb.errors import PathembError, examples, unknown
+from pathemb.errors import PathembError, choose, examples
 from pathemb.keys import Keys
 from pathemb.relation import Relation
 from pathemb.sections import as_html, sections
@@ -48,19 +48,19 @@ class Graph:
 
     def node_type(self, name: str) -> str:
         """The type that the user means by `name`, which may be in another letter case."""
-        matches = [name] if name in self.nodes else [kind for kind in self.nodes if kind.lower() == name.lower()]
-        if len(matches) != 1:
-            raise unknown("node type", name, self.nodes)
-        return matches[0]
+        return choose("node type", name, self.nodes)
+
+    def spelled(self, kind: str, keys: Iterable[Hashable] | pl.Series) -> Keys:
+        """Keys as the graph spells them: words and categories are in lower case."""
+        given = Keys(keys)
+        return Keys(folded(given.series())) if kind in self.derived and given.series().dtype == pl.String else given
 
     def column(self, spec: str) -> tuple[str, pl.Series]:
         """The type and the values of a property written as ``Paper.title``."""
         name, column = split_property(spec)
         kind = self.node_type(name)
         columns = self.properties.get(kind, {})
-        if column not in columns:
-            raise unknown(f"{kind} property", column, columns)
-        return kind, columns[column].alias(column)
+        return kind, columns[choose(f"{kind} property", column, columns)].alias(column)
 
     def names(self, kinds: Iterable[str]) -> dict[str, pl.Series]:
         """A distinct text for each node of some types: its key or, if two types share one, ``Type:key``."""
@@ -106,6 +106,10 @@ class Graph:
     def __repr__(self) -> str:
         types = ", ".join(f"{len(keys):,} {kind}" for kind, keys in self.nodes.items())
         return f"<Graph: {types}; {self.edge_count:,} edges in {len(self.relations)} relations>"
+
+
+def folded(texts: pl.Series) -> pl.Series:
+    return texts.str.normalize("NFKC").str.to_lowercase().str.strip_chars()
 
 
 def split_property(spec: str) -> tuple[str, str]:

@@ -10,7 +10,7 @@ import polars as pl
 
 from pathemb.arrays import Array, Matrix, empty, from_cells, with_data
 from pathemb.derive import words
-from pathemb.errors import PathembError, unknown
+from pathemb.errors import PathembError, choose
 from pathemb.files import replacing, spreadsheet_safe
 from pathemb.graph import Graph
 from pathemb.io import open_adapter
@@ -46,7 +46,7 @@ def one_item(graph: Graph, task: Task, features: Features) -> tuple[Task, dict[s
     for kind, weighted in given.items():
         keys, nodes = list(weighted), graph.nodes[kind]
         weights = check_weights(list(weighted.values()), lambda n, keys=keys: f"The feature {keys[n]!r}")  # type: ignore[misc]
-        found = nodes.find_typed(keys)
+        found = nodes.find_typed(graph.spelled(kind, keys))
         matrices[kind] = from_cells(
             np.zeros((found >= 0).sum()), found[found >= 0], weights[found >= 0], (1, len(nodes))
         )
@@ -60,10 +60,7 @@ def _feature_type(graph: Graph, task: Task, name: str) -> tuple[str, bool]:
     own = [old for old in graph.relations if old.source == task.item_type and old.target in task.features]
     choices = {old.name: (old.target, old.name in texts and old.target in graph.derived) for old in own}
     choices |= {kind: (kind, False) for kind in task.features}
-    by_lower = {choice.lower(): meaning for choice, meaning in choices.items()}
-    if name not in choices and name.lower() not in by_lower:
-        raise unknown("kind of feature", name, choices)
-    return choices.get(name) or by_lower[name.lower()]
+    return choices[choose("kind of feature", name, choices)]
 
 
 def read_items(graph: Graph, task: Task, feature_file: Any, target_file: Any = None) -> Listed:
@@ -118,9 +115,9 @@ def find_node(graph: Graph, name: str) -> tuple[str, Hashable]:
 
 
 def _positions(graph: Graph, kind: str, names: pl.Series) -> Array:
-    found = graph.nodes[kind].find_typed(names)
+    found = graph.nodes[kind].find_typed(graph.spelled(kind, names))
     prefixed = np.flatnonzero((found < 0) & names.str.starts_with(f"{kind}:").to_numpy())
-    found[prefixed] = graph.nodes[kind].find_typed(names.gather(prefixed).str.slice(len(kind) + 1))
+    found[prefixed] = graph.nodes[kind].find_typed(graph.spelled(kind, names.gather(prefixed).str.slice(len(kind) + 1)))
     return found
 
 

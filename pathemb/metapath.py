@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from pathemb.arrays import Matrix
-from pathemb.errors import PathembError, unknown
+from pathemb.errors import PathembError, choose
 from pathemb.graph import Graph
 from pathemb.relation import Relation, quoted
 
@@ -106,12 +106,8 @@ def _resolve(graph: Graph, start: str, link: re.Match[str], end: str) -> Hop:
     if not choices:
         raise PathembError(f"No relation joins these types. Choices: {_listed(leaving) or 'none'}.")
     if link["name"]:
-        name = _unquoted(link["name"])
-        named = [hop for hop in choices if hop.relation.name == name]
-        named = named or [hop for hop in choices if hop.relation.name.lower() == name.lower()]
-        if not named:
-            raise unknown("relation between them called", name, (hop.relation.name for hop in choices))
-        choices = named
+        name = choose("relation between them called", _unquoted(link["name"]), [hop.relation.name for hop in choices])
+        choices = [hop for hop in choices if hop.relation.name == name]
     if link["left"] or link["right"]:
         backwards = bool(link["left"])
         turned = [Hop(h.relation, backwards) if h.either_way and h.relation.directed else h for h in choices]

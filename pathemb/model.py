@@ -89,7 +89,7 @@ class Model:
         usable = ranker.encoder.usable(item.features)
         used, unused = {}, {}
         for kind, keys in given.items():
-            found = self.graph.nodes[kind].take(usable[kind].indices).find_typed(keys) >= 0
+            found = self.graph.nodes[kind].take(usable[kind].indices).find_typed(self.graph.spelled(kind, keys)) >= 0
             used[kind] = [key for key, known in zip(keys, found, strict=True) if known]
             unused[kind] = [key for key, known in zip(keys, found, strict=True) if not known]
         ranked = self.predict(item, k, vectors_only=vectors_only, explain=True)
@@ -189,7 +189,7 @@ class Model:
 
     def _position(self, kind: str, key: Hashable) -> int:
         keys = self.graph.nodes[kind]
-        position = int(keys.find([key])[0])
+        position = int(keys.find(self.graph.spelled(kind, [key]))[0])
         if position < 0:
             raise keys.missing(kind, key)
         if not self._trained(kind)[position]:

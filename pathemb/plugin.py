@@ -2,7 +2,7 @@
 
 from pathemb.adapters import Adapter, Selection, Written
 from pathemb.arrays import Array, Matrix, from_cells
-from pathemb.errors import PathembError, examples, unknown
+from pathemb.errors import PathembError, choose, examples, unknown
 from pathemb.files import as_typed, check_writable, replacing, spreadsheet_safe
 from pathemb.graph import DEFAULT_RELATION, DEFAULT_TYPE, Graph, check_keys, property_column, split_property
 from pathemb.io import load_like
@@ -33,6 +33,7 @@ __all__ = [
     "check_keys",
     "check_weights",
     "check_writable",
+    "choose",
     "examples",
     "from_cells",
     "helper",

@@ -40,7 +40,8 @@ class Task:
     @property
     def item_weights(self) -> Array:
         """Zero for an item without targets, which takes no part in training."""
-        return np.asarray((row_counts(self.labels) > 0) * (1 if self.weights is None else self.weights), np.float32)
+        labelled: Array = (row_counts(self.labels) > 0).astype(np.float32)
+        return labelled if self.weights is None else labelled * self.weights
 
     def popularity(self) -> Array:
         """Each target's items, counted by their weights."""
@@ -53,7 +54,7 @@ class Task:
 
     def rarity(self, kind: str) -> Array:
         """The inverse document frequency of each node of a feature type."""
-        return np.log1p(len(self.labelled) / (1 + self.frequency(self.features[kind]))).astype(np.float32)
+        return np.asarray(np.log1p(len(self.labelled) / (1 + self.frequency(self.features[kind]))), np.float32)
 
     def own_nodes(self, nodes: Mapping[str, Keys]) -> Matrix | None:
         """Each item's own node, as a feature, where other items can link to it."""

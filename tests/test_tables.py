@@ -9,7 +9,7 @@ import pathemb
 from pathemb import PathembError
 from tests.graphs import contents, edges_of
 
-PAPERS = 'paper,year,venue,title\n007,2020,VIS,"Graphs, drawn"\nNA,2021,,Trees drawn\n1e5,2021,VIS,\n'
+PAPERS = 'paper,year,venue,title\n007,2020,VIS,"Graphs, drawn"\nNA,2021,,Trees drawn\n1e5,2021,Vis,\n'
 WROTE = "paper,author,weight\n007,null,1.5\n007,Ada Byron,\nNA,null,2\n"
 VARIANTS = {
     "crlf and bom": lambda text: "\ufeff" + text.replace("\n", "\r\n"),
@@ -18,9 +18,7 @@ VARIANTS = {
     "title": lambda text: "Export of paper data\n\n" + text,
     "excel": lambda text: "sep=,\n" + text + ",,\n\n",
     "comments": lambda text: "# made, by hand\n" + text + "# the end\n",
-    "upper case": lambda text: (
-        text.split("\n", 1)[0].upper().replace("YEAR,VENUE,TITLE", "year,venue,title") + "\n" + text.split("\n", 1)[1]
-    ),
+    "upper case": lambda text: text.split("\n", 1)[0].upper() + "\n" + text.split("\n", 1)[1],
     "padding": lambda text: text.replace(",", ", ").replace(",  ", ", "),
 }
 
@@ -42,7 +40,7 @@ def test_the_clean_tables():
         "Paper": {"007", "NA", "1e5"},
         "Author": {"null", "Ada Byron"},
         "Word": {"graphs", "drawn", "trees"},
-        "Venue": {"VIS"},
+        "Venue": {"vis"},
         "Year": {2020, 2021},
     }
     assert {key[3:]: w for key, w in edges.items() if key[1] == "wrote"} == {

@@ -174,6 +174,7 @@ def test_a_file_of_many_pieces(monkeypatch):
     ("name", "text", "message"),
     [
         ("network", NETWORK + "p2\n", "network.txt, line 6: 1 field"),
+        ("network", "x y about 1.5 by\n" + NETWORK.replace("\t", " "), "network.txt, line 1: the weight"),
         ("network", "NA\t007\n" + NETWORK, "network.txt, line 1: 2 fields"),
         *(
             ("network", NETWORK.replace("\t2\t", f"\t{bad}\t"), "network.txt, line 2: the weight")
@@ -189,9 +190,9 @@ def test_a_file_of_many_pieces(monkeypatch):
             TYPES.replace("null\tauthor", "null\teditor"),
             "line 2: the edge type 'by' joins three node types",
         ),
-        ("node_type", TYPES + "NA\tauthor\n", "node_type.txt, line 7: 'NA' is a author here"),
+        ("node_type", TYPES + "NA\tauthor\n", "node_type.txt, line 7: 'NA' has the type author here"),
         ("train_target", TARGETS + "p2\tstranger\t1\n", "train_target.txt, line 5: 'stranger' is not a node"),
-        ("train_target", TARGETS + "p2\tp3\t1\n", "line 5: 'p3' is not a author"),
+        ("train_target", TARGETS + "p2\tp3\t1\n", "line 5: 'p3' is not of the first"),
         ("train_feature", FEATURES + "p2\tp3\n", "train_feature.txt, line 4: a value is missing"),
         ("train_feature", None, "needs train_feature.txt"),
     ],

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from pathemb.plugin import Array, Keys, PathembError, check_keys, unknown
+from pathemb.plugin import Array, Keys, PathembError, check_keys, choose
 from pathemb_neo4j.connection import Database
 from pathemb_neo4j.cypher import UNLABELLED, key_of, label_of
 
@@ -77,17 +77,12 @@ class Catalogue:
             if row["entityType"] == "NODE" and ("UNIQUE" in row["type"] or "KEY" in row["type"]):
                 self._constrained.setdefault(row["labelsOrTypes"][0], []).append(row["properties"])
 
-    def choose(self, keys: Mapping[str, list[str]]) -> None:
+    def use_keys(self, keys: Mapping[str, list[str]]) -> None:
         """These keys override those of the constraints."""
         self._chosen = {self.label(kind): key for kind, key in keys.items()}
 
     def label(self, typed: str) -> str:
-        if typed in (*self.labels, UNLABELLED):
-            return typed
-        matches = [label for label in self.labels if label.lower() == typed.lower()]
-        if len(matches) != 1:
-            raise unknown("label", typed, self.labels)
-        return matches[0]
+        return typed if typed == UNLABELLED else choose("label", typed, self.labels)
 
     def read(self, kinds: Sequence[str] | None, columns: Mapping[str, Mapping[str, str]]) -> dict[str, Nodes]:
         """The nodes of some labels, or all. A node with several of them goes to the first; see `_ranked`."""

@@ -19,7 +19,7 @@ def read_graph(
     database: Database, selection: Selection, keys: Mapping[str, list[str]], queries: Mapping[str, str]
 ) -> Graph:
     before, catalogue = database.last_commit(), Catalogue(database)
-    catalogue.choose(keys)
+    catalogue.use_keys(keys)
     kinds = None if selection.types is None else list(map(catalogue.label, selection.types))
     nodes = catalogue.read(kinds, _columns(catalogue, selection, kinds))
     if not nodes:

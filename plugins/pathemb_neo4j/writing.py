@@ -34,7 +34,7 @@ class Writer:
         kinds = [kind for kind in graph.nodes if kind in (*catalogue.labels, UNLABELLED) and kind not in graph.derived]
         if not kinds:
             raise PathembError(f"The database has none of the labels {examples(graph.nodes)}. Check --database.")
-        catalogue.choose({kind: key for kind, key in read_by.items() if kind in kinds} | dict(keys))
+        catalogue.use_keys({kind: key for kind, key in read_by.items() if kind in kinds} | dict(keys))
         self.nodes: dict[str, Nodes] = catalogue.read(kinds, {kind: {"owner": properties.owner} for kind in kinds})
         require_keys({kind: nodes.key for kind, nodes in self.nodes.items()})
         self.keys = {kind: nodes.key or [] for kind, nodes in self.nodes.items()}

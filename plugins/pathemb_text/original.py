@@ -56,7 +56,7 @@ def _node_types(records: Records) -> pl.DataFrame:
     if (clash := kind_of[nodes] != kinds).any():
         node, kind = records.texts(record := int(np.argmax(clash)))[:2]
         earlier = records.words[int(kind_of[nodes[record]])]
-        raise records.error(record, f"{node!r} is a {kind} here and a {earlier} above. Give the two different names.")
+        raise records.error(record, f"{node!r} has the type {kind} here, and {earlier} above. Rename one.")
     distinct = np.flatnonzero(mark(nodes, len(records.words)))
     return pl.DataFrame({"node": records.words.gather(distinct), "type": records.words.gather(kind_of[distinct])})
 
@@ -162,7 +162,10 @@ def _with_task(graph: Graph, feature_file: Path, target_file: Path, types_file: 
 
     target_type = next(kind for kind, keys in graph.nodes.items() if keys.find(targets["node"].head(1))[0] >= 0)
     _check_known(
-        targets, graph.nodes[target_type], target_file, f"is not a {target_type}, as the first target is. Keep one type"
+        targets,
+        graph.nodes[target_type],
+        target_file,
+        f"is not of the first target's type. Keep to {target_type}",
     )
     labels = targets["value"].to_numpy()
     if not (labels > 0).any():

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
+import polars as pl
 
 from pathemb.plugin import Array, PathembError
 from pathemb_text.scanner import WHITESPACE, Dialect, Records, scan
@@ -95,7 +96,7 @@ def _dialects(data: memoryview, shape: Shape, path: Path) -> list[Dialect]:
             fitting = (records.counts >= 2) * (1 + (records.counts <= shape.most))
             fits[dialect] = int((fitting + 3 * (shape.weighted and len(records) and is_number(records, 2))).sum())
     best = max(fits.values())
-    return sorted((dialect for dialect, fit in fits.items() if fit >= 0.9 * best), key=lambda dialect: -fits[dialect])
+    return sorted((dialect for dialect, fit in fits.items() if fit >= 0.75 * best), key=lambda dialect: -fits[dialect])
 
 
 def _without_comments(records: Records, shape: Shape) -> Records:
@@ -120,41 +121,49 @@ def _without_preamble(records: Records, shape: Shape, dialect: Dialect) -> Recor
     if not len(top):
         return records
     weighed = is_number(top, 2) if shape.weighted else np.zeros(len(top), bool)
-    usual = np.bincount(records.counts[: 10 * _PREAMBLE][::-1]).argmax()
+    usual = np.bincount(records.counts[: 10 * _PREAMBLE]).argmax()
+    set_apart = np.diff(top.lines, append=0) > 1
     for record in range(len(top)):
-        texts = top.texts(record)
-        if weighed[record] and top.counts[record] >= min(usual, shape.most):
-            break
-        if len(texts) >= 2 and _is_header(records, record, bool(weighed[record + 1 :].any())):
+        if not weighed[record] and _is_header(
+            records, record, bool(weighed[record + 1 :].any()), first=usual not in top.counts[:record]
+        ):
             return records.take(slice(record + 1, None))
+        if (weighed[record] and not set_apart[record]) or (
+            top.counts[record] == usual and _reads_as_data(records, record)
+        ):
+            break
     titles = 0
-    while titles < len(top) - 1 and not (weighed[titles] and top.counts[titles] == usual):
-        set_apart = top.lines[titles + 1] > top.lines[titles] + 1 and top.counts[titles] != usual
+    while titles < len(top) - 1 and top.counts[titles] != usual:
         one_cell = dialect.separator != WHITESPACE and top.counts[titles] == 1
-        prose = top.counts[titles] > max(usual, shape.most) and not weighed[titles]
-        if not (set_apart or one_cell or prose) or _recurs(records, titles):
+        prose = top.counts[titles] > shape.most and not numbers(pl.Series(top.texts(titles))).count()
+        if weighed[titles] or not (set_apart[titles] or one_cell or prose) or _reads_as_data(records, titles):
             break
         titles += 1
     return records.take(slice(titles, None)) if titles else records
 
 
-def _is_header(records: Records, record: int, numbers_follow: bool) -> bool:
+def _is_header(records: Records, record: int, numbers_follow: bool, *, first: bool) -> bool:
+    """By its words or, if it is the `first` line of its length, by having no digit above names that all have one."""
     texts = records.texts(record)
-    if record + 1 == len(records):
-        return all(map(_HEADINGS.fullmatch, texts))
+    if len(texts) < 2 or record + 1 == len(records):
+        return len(texts) >= 2 and all(map(_HEADINGS.fullmatch, texts))
     if len(texts) != records.counts[record + 1]:
         return False
     if numbers_follow and len(texts) > 2 and _HEADINGS.fullmatch(texts[2]):
         return True
     below = records.words.gather(records.take(slice(record + 1, record + 50)).column(0))
-    stands_out = len(below) > 2 and below.str.contains(r"[\d:]").all() and not re.search(r"[\d:]", "".join(texts))
-    return bool(all(map(_HEADINGS.fullmatch, texts[:2])) or stands_out) and not _recurs(records, record)
+    numbered = len(below) > 2 and below.str.contains(r"[\d:]").all()
+    stands_out = first and numbered and not re.search(r"[\d:]", "".join(texts))
+    return bool(all(map(_HEADINGS.fullmatch, texts[:2])) or stands_out) and not _reads_as_data(records, record)
 
 
-def _recurs(records: Records, record: int) -> bool:
-    """Whether one of a line's first two fields is a name further down, which a title's or a header's is not."""
-    own, rest = (
-        records.fields[records.starts[record] :][: min(records.counts[record], 2)],
-        records.take(slice(record + 1, None)),
-    )
-    return any((rest.column(column) == field).any() for field in own for column in (0, 1))
+def _reads_as_data(records: Records, record: int) -> bool:
+    """Whether a line has ``node:value`` fields, or starts with a name from further down. A title or header does not."""
+    texts, rest = records.texts(record), records.take(slice(record + 1, None))
+    if any(re.fullmatch(r"\S+:-?[\d.,]+", text) for text in texts[1:]):
+        return True
+    for text in texts[:2] if len(texts) > 1 else texts[0].split()[:2]:
+        field = records.words.index_of(text)
+        if field is not None and any((rest.column(column) == field).any() for column in (0, 1)):
+            return True
+    return False
