@@ -6,7 +6,7 @@ import os
 import sys
 from collections import deque
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 from types import TracebackType
 
@@ -61,7 +61,8 @@ class Crew:
         try:
             work()
         finally:
-            deque(waiting, maxlen=0)  # After Ctrl-C, the others take no new job.
+            deque(waiting, maxlen=0)  # After Ctrl-C, the others finish their job and take no new one.
+            wait(others)
         for other in others:
             other.result()
 

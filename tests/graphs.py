@@ -45,10 +45,8 @@ def communities(nodes=1200, groups=8, degree=8, inside=0.85, seed=0):
 def same_group_share(model, groups=8):
     """The share of nodes whose nearest neighbour is in their own group."""
     keys, vectors = model.vectors("Node")
-    units, group = (
-        vectors / np.linalg.norm(vectors, axis=1, keepdims=True),
-        np.array([int(k[1:]) % groups for k in keys]),
-    )
+    units = vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+    group = np.array([int(k[1:]) % groups for k in keys])
     return (group[(units @ units.T - 2 * np.eye(len(units))).argmax(axis=1)] == group).mean()
 
 

@@ -75,7 +75,9 @@ class Server:
         command = [JAVA, *options, "-Dfile.encoding=UTF-8", f"-Xmx{self.heap}", "-cp", f"{self.lib}/*", *arguments]
         environment = os.environ | {"NEO4J_HOME": str(self.home), "NEO4J_CONF": str(self.home / "conf")}
         with (self.home / "output.log").open("ab") as log:
-            return subprocess.Popen(command, env=environment, stdout=log, stderr=log, stdin=subprocess.DEVNULL)
+            return subprocess.Popen(
+                command, cwd=self.home, env=environment, stdout=log, stderr=log, stdin=subprocess.DEVNULL
+            )
 
     def admin(self, *arguments):
         if self._java("org.neo4j.cli.AdminTool", *arguments).wait():

@@ -140,10 +140,8 @@ def test_the_schedule_trains_every_pair_once_and_only_by_its_owner(threads):
     cells = cells_of(rounds)
     edges = np.cumsum([0, *random.integers(40, size=3 * (cells.max() + 1))])
     bounds = np.array([edges[run * (cells.max() + 1) :][: cells.max() + 2] for run in range(3)])
-    cell_of_pair, trained = (
-        np.repeat(np.arange(len(edges) - 1) % (cells.max() + 1), np.diff(edges)),
-        np.zeros(edges[-1]),
-    )
+    cell_of_pair = np.repeat(np.arange(len(edges) - 1) % (cells.max() + 1), np.diff(edges))
+    trained = np.zeros(edges[-1])
     starts, ends = share_out(bounds, rounds)
     for turn, thread, run in np.ndindex(starts.shape):
         span, parts = slice(starts[turn, thread, run], ends[turn, thread, run]), rounds[turn, thread]

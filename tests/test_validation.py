@@ -40,10 +40,8 @@ def test_given_times_a_link_stored_the_other_way_round_still_points_to_the_past(
 
 def test_the_latest_items_are_held_out_and_leave_no_link_behind(bibliography):
     split = hold_out(bibliography, *resolve(bibliography, PREDICT), with_edges=True)
-    held, years = (
-        bibliography.nodes["Paper"].find(split.held.items),
-        bibliography.properties["Paper"]["year"].to_numpy(),
-    )
+    held = bibliography.nodes["Paper"].find(split.held.items)
+    years = bibliography.properties["Paper"]["year"].to_numpy()
     assert years[held].min() >= years[split.task.labelled].max()
     assert not split.task.labels[held].nnz and not split.task.features["Paper"][:, held].nnz
     for relation in split.graph.relations:

@@ -69,6 +69,7 @@ def train(
     from pathemb.cli.terminal import live_progress, of_written, show, working
     from pathemb.files import check_writable, replacing
     from pathemb.settings import Settings, read_settings, to_toml
+    from pathemb.training.checkpoint import uninterrupted
     from pathemb.training.defaults import resolve
 
     settings = read_settings(settings_file) if settings_file else {}
@@ -111,7 +112,8 @@ def train(
             file=sys.stderr,
         )
         raise
-    model.save(output)
+    with uninterrupted():
+        model.save(output)
     facts: dict[str, Any] = model.describe() | {"model": str(output), "messages": [f"Saved the model as {output}."]}
     if "search" in facts:
         with replacing(choice := output.with_name(output.name + ".paths.toml")) as temporary:

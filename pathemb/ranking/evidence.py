@@ -40,11 +40,9 @@ class Evidence:
     def __init__(self, graph: Graph, task: Task) -> None:
         self.graph, self.task = graph, task
         self._rarity = {kind: task.rarity(kind) for kind in task.features}
-        self._own, self._counts, self._weights = (
-            task.own_nodes(graph.nodes),
-            column_counts(task.labels),
-            task.item_weights,
-        )
+        self._own = task.own_nodes(graph.nodes)
+        self._counts = column_counts(task.labels)
+        self._weights = task.item_weights
 
     def linked_targets(self, features: Mapping[str, Matrix], count: int) -> Matrix:
         """For each item and target, how many of the target's items it links to."""

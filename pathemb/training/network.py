@@ -1,4 +1,4 @@
-"""Feeding the network kernel: what to draw, and which thread owns which rows when."""
+"""Feeding the network kernel: what to draw, and the rounds that train it."""
 
 from collections.abc import Callable
 from functools import partial
@@ -48,10 +48,8 @@ class NetworkTask:
         channels, shares, tables, noise_size = [], [], [], 0
         for number, path in enumerate(paths):
             hops = parse(graph, path.pattern)
-            (sampler, degrees), sides = (
-                path_sampler(hops, path.row_power, known),
-                (layout[hops[0].start], layout[hops[-1].end]),
-            )
+            sampler, degrees = path_sampler(hops, path.row_power, known)
+            sides = layout[hops[0].start], layout[hops[-1].end]
             # Within one type, a node's degree counts both ends, and both directions share noise and scales.
             kinds = [degrees[0] + degrees[1]] if sides[0] == sides[1] else degrees
             noise = [noise_table(each, path.base_degree, path.noise_power) for each in kinds]
@@ -122,9 +120,8 @@ class NetworkTask:
         """Returns each path's mean loss."""
         settings = self._settings
         rate = max(decay * (settings.network_rate or 0.0), 1e-20)
-        bias_rate, scale_rate = (
-            decay * (r or 0.0) / _SHARED_BATCH for r in (settings.path_bias_rate, settings.scale_rate)
-        )
+        bias_rate = decay * (settings.path_bias_rate or 0.0) / _SHARED_BATCH
+        scale_rate = decay * settings.scale_rate / _SHARED_BATCH
         # A block's gradients are all taken before any is applied. That overshoots at a high rate, and sooner where
         # its pairs keep meeting the same few nodes, so such blocks are made shorter.
         self._channels["block"] = np.clip(2 / (rate * (1 + 20 * self._crowding)), 1, LANES)

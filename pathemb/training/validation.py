@@ -119,10 +119,8 @@ def assess(split: Split, shortlist: Shortlist, settings: Settings, crew: Crew) -
     for row in np.linspace(0, len(held.items) - 1, _EXAMPLES).astype(int):
         found, true = best[[row]], columns_of(held.labels, [row])
         targets = found.indices[best_first(found, 3)[0]]
-        names, whys = (
-            split.graph.nodes[held.target_type].take(targets),
-            reasons(evidence, shortlist.features, 0 * targets + row, targets),
-        )
+        names = split.graph.nodes[held.target_type].take(targets)
+        whys = reasons(evidence, shortlist.features, 0 * targets + row, targets)
         predicted = [
             {"target": str(name), "true": bool(t in true), "why": why}
             for name, t, why in zip(names, targets, whys, strict=True)

@@ -48,7 +48,7 @@ class Writer:
                     f"No {kind} node has a key that the model knows: the database has {examples(nodes.keys, 2)}, the "
                     f"model {examples(graph.nodes[kind], 2)}. Name the right property with --key {kind}.property"
                 )
-        self._indexes = database.run("SHOW VECTOR INDEXES YIELD name, entityType, labelsOrTypes, properties, options")
+        self._indexes = database.run("SHOW VECTOR INDEXES YIELD name, entityType, labelsOrTypes, properties")
 
     def check(self, dim: int, *, overwrite: bool, dry_run: bool) -> None:
         if dim + EXTRA_DIMENSIONS * bool(self._task) > _MOST_DIMENSIONS:
@@ -60,10 +60,9 @@ class Writer:
                     f"{len(foreign):,} {kind} nodes, such as {self.nodes[kind].keys[foreign[0]]!r}, have a property "
                     f"{self._properties.own!r}, or one named after it, that pathemb did not write. {remedy}"
                 )
-        for kind, title in self._indexed():
-            for index in self._indexes_on(kind, title):
-                if not overwrite and index["name"] != self._properties.index(kind, title):
-                    raise PathembError(f"The vector index {index['name']!r} already covers {kind}.{title}. {remedy}")
+        for index in self._foreign_indexes() * (not overwrite):
+            covered = f"{index['labelsOrTypes'][0]}.{index['properties'][0]}"
+            raise PathembError(f"The vector index {index['name']!r} already covers {covered}. {remedy}")
         self._database.run("EXPLAIN MATCH (n) CALL db.create.setNodeVectorProperty(n, 'x', [1.0]) RETURN 1", write=True)
         for kind, key in self.keys.items():
             self._database.try_out(f"MATCH (n{label_of(kind)}) WITH n LIMIT 1 SET n.{name(key[0])} = n.{name(key[0])}")
@@ -95,6 +94,7 @@ class Writer:
         if dry_run:
             return lines
 
+        reindex |= bool(self._foreign_indexes())
         if reindex or any(self._others(kind, model.fingerprint).size for kind in self.nodes):
             self._drop_indexes(foreign_too=True)
             self._drop_predictions()
@@ -186,10 +186,8 @@ class Writer:
 
         # The driver packs arrays six times as fast as lists, and those of float64 fastest.
         def write(batch: slice) -> None:
-            found, values = (
-                self._identify("n", kind, nodes[batch]),
-                [v[rows[nodes[batch]]].astype(np.float64) for rows, v in columns.values()],
-            )
+            found = self._identify("n", kind, nodes[batch])
+            values = [v[rows[nodes[batch]]].astype(np.float64) for rows, v in columns.values()]
             self._database.run(query, write=True, titles=list(columns), vectors=values, model=fingerprint, **found)
 
         self._database.in_batches(
@@ -226,14 +224,17 @@ class Writer:
             if (index["entityType"], index["labelsOrTypes"], index["properties"]) == wanted
         ]
 
+    def _foreign_indexes(self) -> list[Any]:
+        found = (
+            (index, self._properties.index(*each)) for each in self._indexed() for index in self._indexes_on(*each)
+        )
+        return [index for index, own_name in found if index["name"] != own_name]
+
     def _drop_indexes(self, *, foreign_too: bool) -> None:
-        for kind in self.nodes:
-            for title in (self._properties.own, self._properties.target):
-                for index in self._indexes_on(kind, title):
-                    if index["name"] == self._properties.index(kind, title) or (
-                        foreign_too and (kind, title) in self._indexed()
-                    ):
-                        self._database.run(f"DROP INDEX {name(index['name'])} IF EXISTS", write=True)
+        properties = self._properties
+        own = {properties.index(kind, title) for kind in self.nodes for title in (properties.own, properties.target)}
+        for index in [index for index in self._indexes if index["name"] in own] + self._foreign_indexes() * foreign_too:
+            self._database.run(f"DROP INDEX {name(index['name'])} IF EXISTS", write=True)
 
     def _creation(self, kind: str, title: str, dim: int) -> str:
         dimensions = dim + EXTRA_DIMENSIONS * (title == self._properties.target)

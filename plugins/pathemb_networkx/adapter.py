@@ -187,11 +187,9 @@ def _relations(
     groups = (labels * len(kinds) + source_types) * len(kinds) + target_types
     order, relations = np.argsort(groups, kind="stable"), []
     for edges in np.split(order, np.flatnonzero(np.diff(groups[order])) + 1) if len(order) else ():
-        source, target, label = (
-            source_types[edges[0]],
-            target_types[edges[0]],
-            data[edges[0]].get(name) if name else None,
-        )
+        source = source_types[edges[0]]
+        target = target_types[edges[0]]
+        label = data[edges[0]].get(name) if name else None
         relations.append(
             Relation.from_edges(
                 kinds[source],
