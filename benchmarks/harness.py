@@ -1,6 +1,5 @@
 """Timing, and the table of results."""
 
-import os
 import subprocess
 import sys
 import time
@@ -14,6 +13,12 @@ import pathemb
 from benchmarks.graphs import skewed
 
 PATHEMB = Path(sys.executable).with_name("pathemb")
+_LAUNCHER = """
+import resource, subprocess, sys, time
+began = time.perf_counter()
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+print(time.perf_counter() - began, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
 
 
 def timed(job: Callable[[], Any]) -> tuple[float, Any]:
@@ -27,14 +32,12 @@ def fastest(job: Callable[[], Any], repeats: int = 3) -> float:
 
 
 def command(*arguments: object) -> tuple[float, int]:
-    """Seconds and peak bytes of a program."""
-    began = time.perf_counter()
-    process = subprocess.Popen(list(map(str, arguments)), stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    process.returncode = os.waitstatus_to_exitcode(status)
-    if process.returncode:
-        raise subprocess.CalledProcessError(process.returncode, process.args)
-    return time.perf_counter() - began, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    """Seconds and peak bytes of a program. A small process starts it, since a child inherits its parent's peak."""
+    launched = subprocess.run(
+        [sys.executable, "-c", _LAUNCHER, *map(str, arguments)], stdout=subprocess.PIPE, check=True
+    )
+    seconds, peak = launched.stdout.split()
+    return float(seconds), int(peak) * (1 if sys.platform == "darwin" else 1024)
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ from pathemb.errors import PathembError
 
 MAX_SIZE = 2**31 - 1
 MAX_WEIGHT = 1e30  # Leaves float32 room for adding up parallel edges.
+_LEAST_WEIGHT = np.finfo(np.float32).tiny
 
 
 def check_weights(weights: ArrayLike, locate: Callable[[int], str]) -> Array:
@@ -22,10 +23,12 @@ def check_weights(weights: ArrayLike, locate: Callable[[int], str]) -> Array:
     plain = not isinstance(weights, list) or set(map(type, weights)) <= {int, float}
     given: Array = np.asarray(weights) if plain else np.fromiter(weights, "O")  # type: ignore[arg-type]
     values = given if given.dtype.kind in "biuf" else np.fromiter(map(_number, given), np.float64)
+    if not len(values) or (values.min() >= _LEAST_WEIGHT and values.max() <= MAX_WEIGHT):
+        return values.astype(np.float32, copy=False)
     if len(bad := np.flatnonzero(~((values >= 0) & (values <= MAX_WEIGHT)))[:1]):
         remedy = f"Use a number from 0 (no edge) to {MAX_WEIGHT:g}."
         raise PathembError(f"{locate(int(bad[0]))}: the weight is {given[bad].tolist()[0]!r}. {remedy}")
-    return np.where(values > 0, np.maximum(values.astype(np.float32), np.finfo(np.float32).tiny), np.float32(0))
+    return np.where(values > 0, np.maximum(values.astype(np.float32), _LEAST_WEIGHT), np.float32(0))
 
 
 def _number(value: object) -> float:

@@ -32,11 +32,13 @@ def share_out(bounds: Array, rounds: Array) -> tuple[Array, Array]:
     """
     meetings, sizes = rounds.size // 2, np.diff(bounds).sum(axis=0)
     loads, inner = sizes[:meetings].reshape(rounds.shape[:2]), np.maximum(sizes[meetings:], 1)
-    slack = loads.max(axis=1, keepdims=True) - loads
-    fillers = np.zeros((len(rounds), len(inner)))
-    np.put_along_axis(fillers, rounds.reshape(len(rounds), -1), np.repeat(slack / 2, 2, axis=1), axis=1)
-    fillers /= np.maximum(fillers.sum(axis=0), inner)
-    done = np.cumsum(fillers + (1 - fillers.sum(axis=0)) / len(rounds), axis=0)
+    turns, owners = np.arange(len(rounds))[:, None], np.argsort(rounds.reshape(len(rounds), -1), axis=1) // 2
+    shares = np.full(owners.shape, 1 / len(rounds))
+    for _ in range(4):  # Each part moves some of its pairs to the rounds in which its owner is less busy.
+        busy = loads + (shares * inner)[turns[:, :, None], rounds].sum(axis=2)
+        shares *= (busy.mean(axis=1, keepdims=True) / busy)[turns, owners] ** 8
+        shares /= shares.sum(axis=0)
+    done = np.minimum(np.cumsum(shares, axis=0), 1)
     done = np.vstack([np.zeros(len(inner)), done[:-1], np.ones(len(inner))])
     cuts = bounds.T[meetings:-1] + (done[:, :, None] * np.diff(bounds).T[meetings:]).astype(np.int64)
 

@@ -4,6 +4,7 @@ Internal ids only join what one operation reads. They are reused at once, so the
 """
 
 from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from itertools import chain
 from typing import Any
@@ -52,7 +53,7 @@ def scan(database: Database, kind: str, expressions: Sequence[str]) -> tuple[Arr
         lambda ids: database.run(query, low=low + ids.start, high=low + ids.stop - 1)[0], high + 1 - low, size
     )
     ids, *columns = (list(chain.from_iterable(parts)) for parts in zip(*pages, strict=True))
-    return np.array(ids, np.int64), [
+    return np.fromiter(ids, np.int64, len(ids)), [
         [None if v == {} else v for v in values] if dict in set(map(type, values)) else values for values in columns
     ]
 
@@ -86,7 +87,11 @@ class Catalogue:
 
     def read(self, kinds: Sequence[str] | None, columns: Mapping[str, Mapping[str, str]]) -> dict[str, Nodes]:
         """The nodes of some labels, or all. A node with several of them goes to the first; see `_ranked`."""
-        found = {kind: self._read(kind, columns.get(kind, {})) for kind in (self.labels if kinds is None else kinds)}
+        labels = self.labels if kinds is None else kinds
+        with ThreadPoolExecutor(2) as pool:  # One label's lists are unpacked while the server fetches the next one's.
+            found = dict(
+                zip(labels, pool.map(lambda kind: self._read(kind, columns.get(kind, {})), labels), strict=True)
+            )
         if kinds is None:
             found = {kind: found[kind] for kind in self._ranked(found)}
         taken = np.zeros(max((int(nodes.ids.max(initial=0)) for nodes in found.values()), default=0) + 1, bool)

@@ -9,6 +9,7 @@ from pathemb.plugin import (
     DEFAULT_RELATION,
     DEFAULT_TYPE,
     Array,
+    Crew,
     Graph,
     Keys,
     Matrix,
@@ -85,7 +86,7 @@ def _network(records: Records, types: pl.DataFrame | None, types_file: Path | No
         kind_of[named] = Keys(nodes).find(types["type"])[found]
         position[named] = types.select(pl.int_range(pl.len()).over("type")).to_series().to_numpy()[found]
 
-    kinds, relations, joined = list(nodes), [], dict[str, set[str]]()
+    kinds, groups, joined = list(nodes), [], dict[str, set[str]]()
     name_column = usual - 1 if usual == 4 or (usual == 3 and unweighted) else None
     edge_types = 0 if name_column is None else records.column(name_column).astype(np.int64)
     for edges in _groups((edge_types * len(kinds) + kind_of[sources]) * len(kinds) + kind_of[targets]):
@@ -96,11 +97,19 @@ def _network(records: Records, types: pl.DataFrame | None, types_file: Path | No
         if len(joined[name]) > 2 and name != DEFAULT_RELATION:
             cause = f"the edge type {name!r} joins three node types: {', '.join(sorted(joined[name]))}."
             raise records.error(first, f"{cause} Give each pair of types its own edge type.")
+        groups.append((source, name, target, edges))
+
+    def build(number: int) -> None:
+        source, name, target, edges = groups[number]
         ends = position[sources[edges]], position[targets[edges]], None if weights is None else weights[edges]
-        relations.append(
-            Relation.from_edges(source, name, target, *ends, shape=(len(nodes[source]), len(nodes[target])))
+        relations[number] = Relation.from_edges(
+            source, name, target, *ends, shape=(len(nodes[source]), len(nodes[target]))
         )
-    return Graph(nodes, tuple(relations))
+
+    relations: dict[int, Relation] = {}
+    with Crew() as crew:
+        crew.run(build, len(groups))
+    return Graph(nodes, tuple(relations[number] for number in range(len(groups))))
 
 
 def _groups(labels: Array) -> list[Array | slice]:
