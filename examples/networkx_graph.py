@@ -9,7 +9,7 @@ nx.set_node_attributes(
     network, {node: "Event" if side else "Woman" for node, side in network.nodes(data="bipartite")}, "type"
 )
 
-model = pathemb.train(pathemb.load(network), paths=["Woman-Event-Woman", "Woman-Event"], dim=16)
+model = pathemb.train(pathemb.load(network), dim=16)
 pathemb.write(model, network)
 
 print(network.nodes["Evelyn Jefferson"]["embedding"])

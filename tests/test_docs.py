@@ -69,7 +69,7 @@ def test_the_neo4j_examples(connected):
 
 
 def test_the_networkx_example():
-    assert "Laura Mandeville" in run("python", ROOT / "examples/networkx_graph.py")
+    assert "Theresa Anderson" in run("python", ROOT / "examples/networkx_graph.py")
 
 
 def test_the_ieee_vis_example_on_generated_files_of_the_same_form(bibliography):

@@ -134,11 +134,14 @@ def test_noise_among_owned_rows_is_unbiased():
     np.testing.assert_allclose(moved, degrees / 10 - 5 * noise / noise.sum(), rtol=0.08)
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("filled", [1, 0.1])
 @pytest.mark.parametrize("threads", [1, 2, 5])
-def test_the_schedule_trains_every_pair_once_and_only_by_its_owner(threads):
+def test_the_schedule_trains_every_pair_once_and_only_by_its_owner(threads, filled):
     rounds, random = tournament(threads), np.random.default_rng(0)
     cells = cells_of(rounds)
-    edges = np.cumsum([0, *random.integers(40, size=3 * (cells.max() + 1))])
+    sizes = random.integers(400, size=3 * (cells.max() + 1))
+    edges = np.cumsum([0, *sizes * (random.random(len(sizes)) < filled)])
     bounds = np.array([edges[run * (cells.max() + 1) :][: cells.max() + 2] for run in range(3)])
     cell_of_pair = np.repeat(np.arange(len(edges) - 1) % (cells.max() + 1), np.diff(edges))
     trained = np.zeros(edges[-1])

@@ -9,7 +9,7 @@ from pathemb.table import width_of
 from pathemb.task import Task
 from pathemb.training.defaults import most_passes
 
-# Seconds that one thread takes for a row of 128 floats, as docs/benchmarks.md measured them.
+# Seconds that one thread takes for a row of 128 floats, roughly as on the machine of docs/benchmarks.md.
 _SAMPLE, _FEATURE, _NOISE_TARGET, _NEIGHBOUR = 100e-9, 100e-9, 6e-9, 40e-9
 
 

@@ -36,7 +36,7 @@ def share_out(bounds: Array, rounds: Array) -> tuple[Array, Array]:
     shares = np.full(owners.shape, 1 / len(rounds))
     for _ in range(4):  # Each part moves some of its pairs to the rounds in which its owner is less busy.
         busy = loads + (shares * inner)[turns[:, :, None], rounds].sum(axis=2)
-        shares *= (busy.mean(axis=1, keepdims=True) / busy)[turns, owners] ** 8
+        shares *= np.clip(busy.mean(axis=1, keepdims=True) / busy, 0.8, 1.25)[turns, owners] ** 8
         shares /= shares.sum(axis=0)
     done = np.minimum(np.cumsum(shares, axis=0), 1)
     done = np.vstack([np.zeros(len(inner)), done[:-1], np.ones(len(inner))])
