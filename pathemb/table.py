@@ -10,9 +10,8 @@ from pathemb.arrays import Array, Matrix, compact, reciprocal, row_norms
 from pathemb.graph import Graph
 from pathemb.kernels import pool
 from pathemb.kernels.items import Bags
+from pathemb.kernels.lanes import LINE
 from pathemb.machine import Crew
-
-LINE = 16  # Floats in a cache line.
 
 
 def width_of(dim: int) -> int:

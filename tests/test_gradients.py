@@ -46,7 +46,7 @@ def test_network(hinge, scales, size, l2):
     )  # fmt: skip
     space.biases[:], space.scales[:] = 0.3, 1 + table_of(2, seed=2) * bool(scales)
     near, far = scales or (0, 0)
-    channel = np.array([(0, 1, 0, ROWS, 0, near, far, LANES, -1, -1)], network.CHANNEL)
+    spans = np.array([((0, near, far, LANES, -1, -1), 0, size, (size, 0), (1, 0), negatives)], network.SPAN)
     before = [array.copy() for array in (table, space.biases, space.scales)]
 
     def data_loss(table, bias, scale):
@@ -61,10 +61,9 @@ def test_network(hinge, scales, size, l2):
             (table[pairs] ** 2).sum() + size * negatives * (table[noise_row] ** 2).sum()
         )
 
-    step = network.Step(RATE / 10, RATE, RATE / 10 * bool(scales), l2, hinge, negatives)
-    runs = channel, np.array([0]), np.array([size])
-    noise, owned = np.array([[2**31 - 1, noise_row, noise_row]], np.int32), np.ones(2, np.uint8)
-    network.train_cell(table, pairs, pairs.ravel(), *runs, noise, owned, 0, 0, step, space)
+    step = network.Step(RATE / 10, RATE, RATE / 10 * bool(scales), l2, hinge, negatives, 1)
+    dealt = np.vstack([pairs, [[noise_row, noise_row]]], dtype=np.int32)
+    network.train_spans(table, dealt, dealt.ravel(), spans, 0, step, space)
     found = [(before[0] - table) / step.rate, (before[1] - space.biases) / RATE, (before[2] - space.scales) / step.rate]
     if scales:
         assert_gradient(loss, before, found)

@@ -27,10 +27,10 @@ def uniform(seed: int, n: int) -> float:
 
 
 @helper
-def pick(table: Array, start: int, count: int, chance: float) -> int:
-    """A draw from `count` rows of an alias table. The fraction left by choosing the row is the coin."""
-    place = chance * count
-    row = np.uint64(start + int(place))
+def pick(table: Array, chance: float) -> int:
+    """A draw from an alias table. The fraction left by choosing the row is the coin."""
+    place = chance * len(table)
+    row = np.uint64(place)
     if table.shape[1] == 1:
         return int(table[row, 0])
     use_alias = (place - int(place)) * _CERTAIN >= table[row, 0]
@@ -84,7 +84,21 @@ def draw(table: Array, seed: int, out: Array) -> None:
                 table.shape[1]
                 * min(int((n + _AHEAD + uniform(seed, n + _AHEAD)) * stretch * len(table)), len(table) - 1),
             )
-        out[n] = pick(table, 0, len(table), chance)
+        out[n] = pick(table, chance)
+
+
+@helper
+def pick_noise(table: Array, nodes: int, seed: int, n: int) -> int:
+    """The nth draw from a noise table, whose value -1 stands for any of the `nodes`."""
+    node = pick(table, uniform(seed, 2 * n))
+    return node + (node < 0) * (1 + int(uniform(seed, 2 * n + 1) * nodes))  # A branch here would be unpredictable.
+
+
+@kernel
+def draw_noise(table: Array, nodes: int, seed: int, out: Array) -> None:
+    for n in range(len(out)):
+        prefetch(table, table.shape[1] * int(uniform(seed, 2 * (n + _AHEAD)) * len(table)))
+        out[n] = pick_noise(table, nodes, seed, n)
 
 
 @kernel

@@ -20,6 +20,7 @@ Lanes: TypeAlias = Any
 _FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
 LANES = 16 if "+avx512f" in _FEATURES else 8
 TILE = LANES * LANES
+LINE = 16  # Floats in a cache line.
 
 _FAST = ("contract", "reassoc", "nsz", "arcp")
 _INT = ir.IntType(32)
@@ -121,17 +122,23 @@ def matches(_: Any, array: Any, at: Any, value: Any) -> Any:
     return Vector(LANES)(array, at, value), generate
 
 
-@intrinsic
-def prefetch(_: Any, array: Any, at: Any) -> Any:
-    """Start bringing the cache line of ``array.flat[at]`` near."""
+def _prefetcher(*, writing: bool) -> Any:
+    @intrinsic
+    def prefetch(_: Any, array: Any, at: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+            address = builder.bitcast(_address(context, builder, signature, arguments, 1), cgutils.voidptr_t)
+            kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _INT, _INT, _INT])
+            function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+            builder.call(function, [address, _INT(int(writing)), _INT(3), _INT(1)])
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        address = builder.bitcast(_address(context, builder, signature, arguments, 1), cgutils.voidptr_t)
-        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _INT, _INT, _INT])
-        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(function, [address, _INT(0), _INT(3), _INT(1)])
+        return types.void(array, at), generate
 
-    return types.void(array, at), generate
+    return prefetch
+
+
+# Both start bringing the cache line of ``array.flat[at]`` near. The second also takes it from other cores, which saves
+# asking them again at the first write.
+prefetch, prefetch_to_write = _prefetcher(writing=False), _prefetcher(writing=True)
 
 
 def _rearrangement(result: Any, build: Callable[[Any, Any], Any]) -> Any:

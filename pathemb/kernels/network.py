@@ -1,8 +1,4 @@
-"""The network task: pairs of nodes, in blocks of LANES that share their noise nodes.
-
-Threads never touch the same row at once. A salted hash splits the rows into parts, pairs are dealt into cells by the
-parts of their two ends, and a thread trains a cell while it owns those two parts.
-"""
+"""The network task: pairs of nodes, in blocks of LANES that share their noise nodes."""
 
 from typing import NamedTuple
 
@@ -11,27 +7,25 @@ import numpy as np
 from pathemb.arrays import Array
 from pathemb.kernels import tiles
 from pathemb.kernels.compiler import helper, kernel
-from pathemb.kernels.draws import pick, uniform
+from pathemb.kernels.draws import uniform
 from pathemb.kernels.lanes import LANES, exceeds, load, load_tile, matches, maximum, row_sums, store, total, zeros
-from pathemb.kernels.rows import exp, fetch, softplus
+from pathemb.kernels.rows import exp, fetch_to_write, softplus
 
-# One direction of one path: where its noise table lies, the rows that noise nodes map to, and its own parameters.
-# A mask maps a row to the first of its group, whose rows always have one owner.
+# One direction of one path, and its own parameters. A mask maps a row to the first of its group, whose rows always have
+# one owner.
 CHANNEL = np.dtype(
+    [(name, np.int64) for name in ("path", "source_scale", "target_scale", "block", "source_mask", "target_mask")]
+)
+# Pairs of one channel that a thread may train, the noise drawn for them in the two parts that it owns, and the share of
+# that noise that each block takes.
+SPAN = np.dtype(
     [
-        (name, np.int64)
-        for name in (
-            "noise",
-            "noise_count",
-            "first",
-            "count",
-            "path",
-            "source_scale",
-            "target_scale",
-            "block",
-            "source_mask",
-            "target_mask",
-        )
+        ("channel", CHANNEL),
+        ("start", np.int64),
+        ("end", np.int64),
+        ("noise_starts", np.int64, 2),
+        ("noise_sizes", np.int64, 2),
+        ("noise_share", np.float64),
     ]
 )
 _TURN = 128  # Blocks of one run, before the next run has its turn.
@@ -46,6 +40,7 @@ class Step(NamedTuple):
     l2: float
     hinge: bool
     negatives: int
+    threads: int
 
 
 class Workspace(NamedTuple):
@@ -63,54 +58,22 @@ class Workspace(NamedTuple):
 
 
 @helper
-def part_of(row: int, salt: int, parts: int) -> int:
-    mixed = (np.uint64(row) ^ np.uint64(salt)) * np.uint64(0x9E3779B97F4A7C15)
-    mixed = (mixed ^ (mixed >> np.uint64(32))) * np.uint64(0xBF58476D1CE4E5B9)
-    return np.int64((mixed >> np.uint64(32)) * np.uint64(parts) >> np.uint64(32))
-
-
-@kernel
-def deal(
-    ends: Array, firsts: Array, masks: Array, cells: Array, salt: int, at: int, pairs: Array, bounds: Array
-) -> None:
-    """Sorts the pairs ``ends[0], ends[1]`` by cell into `pairs`, from `at` on, as rows. ``ends[2]`` is scratch."""
-    for cell in range(len(bounds)):
-        bounds[cell] = 0
-    for n in range(ends.shape[1]):
-        ends[0, n] += firsts[0]
-        ends[1, n] += firsts[1]
-        source, target = ends[0, n] & masks[0], ends[1, n] & masks[1]
-        ends[2, n] = part_of(source, salt, len(cells)) * len(cells) + part_of(target, salt, len(cells))
-    for n in range(ends.shape[1]):
-        ends[2, n] = cells.flat[ends[2, n]]
-        bounds[np.uint64(ends[2, n] + 1)] += 1
-    for cell in range(1, len(bounds)):
-        bounds[cell], at = at, at + bounds[cell]
-        if cell == 1:
-            bounds[0] = bounds[1]
-    for n in range(ends.shape[1]):
-        cell = np.uint64(ends[2, n] + 1)
-        place = np.uint64(bounds[cell])
-        pairs[place, 0], pairs[place, 1] = ends[0, n], ends[1, n]
-        bounds[cell] += 1
-
-
-@helper
-def _draw_noise(noise: Array, channel: Array, owned: Array, salt: int, seed: int, n: int, out: Array) -> int:
-    """Draws as many nodes as `out` holds, and keeps those that this thread owns: on average, `negatives` of them."""
-    kept = 0
-    for k in range(len(out)):
-        node = pick(noise, channel["noise"], channel["noise_count"], uniform(seed, 2 * (n + k)))
-        anyone = int(uniform(seed, 2 * (n + k) + 1) * channel["count"])
-        out[kept] = row = channel["first"] + (anyone if node < 0 else node)
-        kept += owned[part_of(row & channel["target_mask"], salt, len(owned))]
-    return kept
+def _take_noise(pairs: Array, span: Array, phase: float, block: int, out: Array) -> int:
+    """A block's noise rows. Each of the span's stretches of noise is read round and round, from its `phase` on."""
+    taken = 0
+    for part in range(2):
+        start, size = span["noise_starts"][part], span["noise_sizes"][part]
+        first = int(size * (phase + block * span["noise_share"]))
+        for n in range(first, int(size * (phase + (block + 1) * span["noise_share"]))):
+            out[taken] = pairs[np.uint64(start + n % size), 0]
+            taken += 1
+    return taken
 
 
 @helper
 def _fetch_some(table: Array, rows: Array, done: int, count: int) -> int:
     for n in range(done, min(done + count, len(rows))):
-        fetch(table, rows[np.uint64(n)] * table.shape[1], table.shape[1])
+        fetch_to_write(table, rows[np.uint64(n)] * table.shape[1], table.shape[1])
     return done + count
 
 
@@ -153,7 +116,7 @@ def _update(
     store(slopes, count * LANES, positive)
 
     # The groups of a pair's ends are always owned, so as noise they are drawn too often, and count for less.
-    discount = np.float32(1 - step.negatives / max(own.noise.shape[1], 1))
+    discount = np.float32(1 - 1 / step.threads)
     for k in range(count):
         store(slopes, k * LANES, tiles.dots(sources, 0, table, noise[k] * width, width) + bias)
         group = noise[k] & channel["target_mask"]
@@ -198,43 +161,29 @@ def _update(
 
 
 @kernel
-def train_cell(
-    table: Array,
-    pairs: Array,
-    rows: Array,
-    runs: Array,
-    starts: Array,
-    ends: Array,
-    noise: Array,
-    owned: Array,
-    salt: int,
-    seed: int,
-    step: Step,
-    own: Workspace,
-) -> None:
-    """Trains on ``pairs[starts[r]:ends[r]]`` for each run r, whose channel is ``runs[r]``. The runs take turns.
-
-    `rows` is `pairs`, flat.
-    """
-    draws, first, more = own.noise.shape[1], 0, True
+def train_spans(table: Array, pairs: Array, rows: Array, spans: Array, seed: int, step: Step, own: Workspace) -> None:
+    """The spans take turns. `rows` is `pairs`, flat."""
+    first, more = 0, True
     while more:
         more = False
-        for run in range(len(runs)):
-            channel, size, count = runs[run], runs[run]["block"], 0
-            blocks = (ends[run] - starts[run] + size - 1) // size
+        for number in range(len(spans)):
+            span, count = spans[number], 0
+            channel, end = span["channel"], span["end"]
+            size, phase = channel["block"], uniform(seed, number)
+            blocks = (end - span["start"] + size - 1) // size
             more |= blocks > first + _TURN
-            # Noise is drawn one block ahead, so that its rows arrive in time.
+            # Noise is taken one block ahead, so that its rows arrive in time.
             for block in range(first - 1, min(blocks, first + _TURN) if blocks > first else -1):
-                at, ahead = starts[run] + block * size, own.noise[(block + 1) & 1]
-                drawn = _draw_noise(noise, channel, owned, salt, seed, (at + size) * draws, ahead)
+                at, ahead = span["start"] + block * size, own.noise[(block + 1) & 1]
+                drawn = _take_noise(pairs, span, phase, block + 1, ahead)
                 _fetch_some(table, ahead, 0, drawn)
-                coming = rows[2 * (at + size) : 2 * min(at + 2 * size, ends[run])]
+                coming = rows[2 * (at + size) : 2 * min(at + 2 * size, end)]
                 if block < first:
                     _fetch_some(table, coming, 0, len(coming))
                 else:
                     # Logarithms cost more than the update, so the loss is taken once a turn, or at least once.
                     measure = block == first + _TURN - 1 or own.losses[channel["path"], 1] == 0
-                    now = pairs[at : min(at + size, ends[run])]
+                    now = pairs[at : min(at + size, end)]
                     _update(table, now, coming, own.noise[block & 1, :count], channel, step, own, measure)
                 count = drawn
         first += _TURN

@@ -7,7 +7,7 @@ import numpy as np
 
 from pathemb.arrays import Array
 from pathemb.kernels.compiler import helper, kernel
-from pathemb.kernels.draws import choose, pick, uniform
+from pathemb.kernels.draws import choose, pick_noise, uniform
 from pathemb.kernels.items import Bags, fetch_bag
 from pathemb.kernels.lanes import LANES, load, store, total, zeros
 from pathemb.kernels.rows import clear, combine, dot, fetch, softplus
@@ -40,16 +40,13 @@ def draw_triples(
 ) -> None:
     """An item, a true target, and a false one: from the item's `listed` ones with that chance, else from `noise`."""
     for n in range(len(out)):
-        pair = np.uint64(uniform(seed, 4 * n) * len(pairs))
-        item, chance = pairs[pair, 0], uniform(seed, 4 * n + 1)
-        if uniform(seed, 4 * n + 2) < listed_share and indptr[item + 1] > indptr[item]:
-            false = int(
-                listed[choose(shares, np.int64(indptr[item]), np.int64(indptr[item + 1] - indptr[item]), chance)]
-            )
+        pair = np.uint64(uniform(seed, 3 * n) * len(pairs))
+        start, end = np.int64(indptr[pairs[pair, 0]]), np.int64(indptr[pairs[pair, 0] + 1])
+        out[n, 0], out[n, 1] = pairs[pair, 0], pairs[pair, 1]
+        if uniform(seed, 3 * n + 1) < listed_share and end > start:
+            out[n, 2] = listed[choose(shares, start, end - start, uniform(seed, 3 * n + 2))]
         else:
-            false = pick(noise, 0, len(noise), chance)
-        out[n, 0], out[n, 1] = item, pairs[pair, 1]
-        out[n, 2] = int(uniform(seed, 4 * n + 3) * targets) if false < 0 else false
+            out[n, 2] = pick_noise(noise, targets, seed + 1, n)
 
 
 @helper

@@ -2,7 +2,7 @@
 
 from pathemb.arrays import Array
 from pathemb.kernels.compiler import kernel
-from pathemb.kernels.rows import combine, fetch
+from pathemb.kernels.rows import combine, fetch, fetch_to_write
 
 
 @kernel
@@ -22,5 +22,5 @@ def spread_rows(indptr: Array, indices: Array, factors: Array, rows: Array, tabl
     width, last = table.shape[1], indptr[len(rows)] - 1
     for row in range(len(rows)):
         for entry in range(indptr[row], indptr[row + 1]):
-            fetch(table, indices[min(entry + 6, last)] * width, width)
+            fetch_to_write(table, indices[min(entry + 6, last)] * width, width)
             combine(table, indices[entry] * width, 1.0, rows, row * width, factors[indices[entry]], width)

@@ -4,9 +4,7 @@ import math
 
 from pathemb.arrays import Array
 from pathemb.kernels.compiler import helper
-from pathemb.kernels.lanes import LANES, Lanes, load, maximum, minimum, prefetch, store, total, zeros
-
-_LINE = 16  # Floats in a cache line.
+from pathemb.kernels.lanes import LANES, LINE, Lanes, load, maximum, minimum, prefetch, prefetch_to_write, store, total, zeros
 
 
 @helper
@@ -39,8 +37,14 @@ def clear(out: Array, i: int, width: int) -> None:
 
 @helper
 def fetch(table: Array, i: int, width: int) -> None:
-    for c in range(0, width, _LINE):
+    for c in range(0, width, LINE):
         prefetch(table, i + c)
+
+
+@helper
+def fetch_to_write(table: Array, i: int, width: int) -> None:
+    for c in range(0, width, LINE):
+        prefetch_to_write(table, i + c)
 
 
 @helper

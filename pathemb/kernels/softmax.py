@@ -15,7 +15,7 @@ from pathemb.kernels.compiler import helper, kernel
 from pathemb.kernels.draws import pick, uniform
 from pathemb.kernels.items import Bags, fetch_bag
 from pathemb.kernels.lanes import LANES, load, store, total, zeros
-from pathemb.kernels.rows import assign, clear, combine, dot, exp, fetch
+from pathemb.kernels.rows import assign, clear, combine, dot, exp, fetch, fetch_to_write
 
 # A part of the gradient of `row`: `factor` times the row `vector` of `Batch.vectors`, plus `own` times the row itself.
 TERM = np.dtype([("row", np.int32), ("vector", np.int32), ("factor", np.float32), ("own", np.float32)])
@@ -84,7 +84,7 @@ def find_gradients(
     for k in range(len(batch.shared)):
         batch.shared[k] = 0
     for k in range(len(noise)):
-        noise[k] = pick(targets.noise, 0, len(targets.noise), uniform(seed, -1 - k))
+        noise[k] = pick(targets.noise, uniform(seed, -1 - k))
         fetch(table, (targets.first_row + noise[k]) * width, width)
     for k in range(len(noise)):
         row = (targets.first_row + noise[k]) * width
@@ -199,7 +199,7 @@ def apply_gradients(
                 found += 1
     for link in range(found):
         if link + 8 < found:
-            fetch(table, chain[link + 8, 1] * width, width)
+            fetch_to_write(table, chain[link + 8, 1] * width, width)
         row = chain[link, 1]
         if heads[row] != link:
             continue

@@ -8,7 +8,8 @@ import numpy as np
 
 from pathemb.arrays import Array
 from pathemb.graph import Graph
-from pathemb.kernels import network
+from pathemb.kernels import draws, network
+from pathemb.kernels.deal import deal
 from pathemb.kernels.lanes import LANES
 from pathemb.machine import Crew
 from pathemb.metapath import parse
@@ -28,6 +29,8 @@ _SHARED_BATCH = 100  # Every sample of a path pulls on its bias and scales, so t
 class _Direction(NamedTuple):
     sampler: PathSampler
     reverse: bool
+    noise: Array
+    targets: int
     firsts: Array
     masks: Array
     crowding: float  # The chance that two pairs share a node, at the worse end.
@@ -45,7 +48,7 @@ class NetworkTask:
         self.reached = np.zeros(layout.size, bool)
         known: dict[int, Array] = {}
         self._directions: list[_Direction] = []
-        channels, shares, tables, noise_size = [], [], [], 0
+        channels, shares = [], []
         for number, path in enumerate(paths):
             hops = parse(graph, path.pattern)
             sampler, degrees = path_sampler(hops, path.row_power, known)
@@ -60,14 +63,13 @@ class NetworkTask:
                 self.reached[sides[target]] |= reached[target] & (not path.context)
                 firsts = np.array([sides[source].start, sides[target].start + layout.size * path.context])
                 masks = np.array([-_GROUP if len(reached[end]) >= _LEAST_GROUPED else -1 for end in (source, target)])
-                self._directions.append(_Direction(sampler, source == 1, firsts, masks, crowding))
                 near, far = (source, target) if len(noise) == 2 else (0, 0)
-                drawn = noise_size + far * len(noise[0]), len(noise[far]), firsts[1], len(reached[target])
-                channels.append((*drawn, number, 2 * number + near, 2 * number + far, LANES, *masks))
+                self._directions.append(
+                    _Direction(sampler, source == 1, noise[far], len(reached[target]), firsts, masks, crowding)
+                )
+                channels.append((number, 2 * number + near, 2 * number + far, LANES, *masks))
                 shares.append(np.log(path.weight / len(origins)) + sampler.log_weight * (not settings.normalize_paths))
-            tables += noise
-            noise_size += sum(map(len, noise))
-        self._channels, self._noise = np.array(channels, network.CHANNEL), np.concatenate(tables)
+        self._channels = np.array(channels, network.CHANNEL)
         self._crowding = np.array([direction.crowding for direction in self._directions])
         self._shares = np.exp(np.array(shares) - np.logaddexp.reduce(shares))
 
@@ -78,7 +80,7 @@ class NetworkTask:
 
         self.biases, self.scales = aligned(len(paths)), aligned(2 * len(paths), width)
         self.scales += 1
-        draws = settings.negatives * self.threads
+        most = settings.negatives * self.threads + 2
         self._spaces = [
             network.Workspace(
                 biases=aligned(len(paths)),
@@ -86,35 +88,53 @@ class NetworkTask:
                 losses=aligned(len(paths), 2),
                 sources=aligned(LANES * width),
                 pulls=aligned(LANES * width),
-                slopes=aligned(draws + 1, LANES),
-                weights=aligned(draws + 1, LANES),
+                slopes=aligned(most + 1, LANES),
+                weights=aligned(most + 1, LANES),
                 ends=aligned(2, LANES).view(np.int32),
-                noise=aligned(2, draws).view(np.int32),
+                noise=aligned(2, most).view(np.int32),
             )
             for _ in range(self.threads)
         ]
 
     def plan(self, samples: int, random: np.random.Generator) -> list[Callable[[], None]]:
         """Splits a chunk into runs, each of one direction of one path. Returns the jobs that draw them."""
-        if samples > len(self._pairs):
-            self._pairs = np.empty((samples + 1, 2), np.int32)
         counts = random.multinomial(samples, self._shares)
         pieces = -(-counts // (_LONGEST_RUN * self.threads))
         channels = np.repeat(np.arange(len(counts)), pieces)
         piece = np.arange(len(channels)) - np.repeat(np.cumsum(pieces) - pieces, pieces)
         order = random.permutation(len(channels))
         self._runs = channels[order]
-        self._lengths = ((counts[channels] + piece) // pieces[channels])[order]
-        self._offsets = np.cumsum(self._lengths) - self._lengths
-        self._bounds = np.empty((len(order), self._cells.max() + 2), np.int64)
+        lengths = ((counts[channels] + piece) // pieces[channels])[order]
+        # Each run is dealt twice: its pairs, and then its noise, as pairs of a row with itself.
+        self._lengths = np.stack([lengths, -(-lengths // LANES) * self._settings.negatives])
+        self._offsets = np.cumsum(self._lengths).reshape(2, -1) - self._lengths
+        if (needed := self._lengths.sum()) > len(self._pairs):
+            self._pairs = np.empty((needed + needed // 16, 2), np.int32)
+        self._bounds = np.empty((2, len(order), self._cells.max() + 2), np.int64)
         self._salt, self._seeds = int(random.integers(2**62)), random.integers(2**62, size=len(order)).tolist()
-        return [partial(self._draw, run) for run in range(len(order))]
+        return [partial(self._draw, run) for run in np.argsort(-lengths).tolist()]
 
     def _draw(self, run: int) -> None:
-        sampler, reverse, firsts, masks, _ = self._directions[self._runs[run]]
-        ends = np.empty((3, self._lengths[run]), np.int32)
-        sampler.draw(self._seeds[run], ends[int(reverse)], ends[int(not reverse)])
-        network.deal(ends, firsts, masks, self._cells, self._salt, self._offsets[run], self._pairs, self._bounds[run])
+        sampler, reverse, table, targets, firsts, masks, _ = self._directions[self._runs[run]]
+        pairs, noise = (np.empty((3, length), np.int32) for length in self._lengths[:, run])
+        sampler.draw(self._seeds[run], pairs[int(reverse)], pairs[int(not reverse)])
+        draws.draw_noise(table, targets, self._seeds[run] - 1, noise[0])
+        noise[1] = noise[0]
+        for kind, (ends, sides) in enumerate(((pairs, [0, 1]), (noise, [1, 1]))):
+            place = self._offsets[kind, run], self._pairs, self._bounds[kind, run]
+            deal(ends, firsts[sides], masks[sides], self._cells, self._salt, *place)
+
+    def _spans(self) -> Array:
+        """What each thread trains in each round."""
+        starts, ends = share_out(self._bounds[0], self._rounds)
+        spans = np.empty(starts.shape, network.SPAN)
+        runs = np.arange(starts.shape[-1]) % len(self._runs)
+        spans["channel"], spans["start"], spans["end"] = self._channels[self._runs[runs]], starts, ends
+        owned = runs[:, None], np.diag(self._cells)[self._rounds][:, :, None]
+        spans["noise_starts"], spans["noise_sizes"] = self._bounds[1][owned], np.diff(self._bounds[1])[owned]
+        # A thread owns a share of the noise, and makes up for it by taking as many times more.
+        spans["noise_share"] = self._settings.negatives * self.threads / np.maximum(self._lengths[1, runs], 1)
+        return spans
 
     def train(self, table: Array, decay: float, crew: Crew) -> dict[str, float]:
         """Returns each path's mean loss."""
@@ -126,20 +146,17 @@ class NetworkTask:
         # its pairs keep meeting the same few nodes, so such blocks are made shorter.
         self._channels["block"] = np.clip(2 / (rate * (1 + 20 * self._crowding)), 1, LANES)
         hinge = settings.network_loss == "hinge"
-        step = network.Step(rate, bias_rate, scale_rate, settings.network_l2 or 0.0, hinge, settings.negatives)
-        runs, (starts, ends) = np.tile(self._channels[self._runs], 3), share_out(self._bounds, self._rounds)
+        l2, spans = settings.network_l2 or 0.0, self._spans()
+        step = network.Step(rate, bias_rate, scale_rate, l2, hinge, settings.negatives, self.threads)
         for space in self._spaces:
             space.losses[:] = 0
 
         def train_cell(thread: int) -> None:
-            cell, space = turn * self.threads + thread, self._spaces[thread]
-            owned = np.zeros(2 * self.threads, np.uint8)
-            owned[self._rounds[turn, thread]] = 1
+            seed, space = self._salt + turn * self.threads + thread, self._spaces[thread]
             space.biases[:] = self.biases
             if scale_rate:
                 space.scales[:] = self.scales
-            pairs = self._pairs, self._pairs.ravel(), runs, starts[turn, thread], ends[turn, thread]
-            network.train_cell(table, *pairs, self._noise, owned, self._salt, self._salt + cell, step, space)
+            network.train_spans(table, self._pairs, self._pairs.ravel(), spans[turn, thread], seed, step, space)
 
         for turn in range(len(self._rounds)):  # noqa: B007
             crew.run(train_cell, self.threads)
