@@ -5,7 +5,7 @@ import math
 import os
 import sys
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 from types import TracebackType
@@ -65,6 +65,9 @@ class Crew:
             wait(others)
         for other in others:
             other.result()
+
+    def do(self, jobs: Sequence[Callable[[], object]]) -> None:
+        self.run(lambda number: jobs[number](), len(jobs))
 
     def split(self, job: Callable[[int, int], object], length: int, piece: int = 8192) -> None:
         """Calls `job` with the start and end of each piece of a range."""

@@ -57,11 +57,11 @@ class PathSampler:
     steps: list[tuple[Array, Array, Array]]
     log_weight: float
 
-    def draw(self, seed: int, starts: Array, ends: Array) -> None:
-        draws.draw(self.starts, seed, starts)
+    def draw(self, seed: int, starts: Array, ends: Array, piece: int = 0, pieces: int = 1) -> None:
+        draws.draw(self.starts, seed, piece, pieces, starts)
         nodes = starts
         for number, hop in enumerate(self.steps, 1):
-            draws.step(*hop, seed + number, nodes, ends)
+            draws.step(*hop, seed + number + piece * len(self.steps), nodes, ends)
             nodes = ends
 
 

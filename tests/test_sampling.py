@@ -54,12 +54,12 @@ def test_an_alias_table_holds_its_weights(weights):
     np.testing.assert_allclose(chances_in(alias_table(weights), len(weights)), weights / weights.sum(), atol=1e-8)
 
 
-@pytest.mark.parametrize("at_once", [7, 50_000])
-def test_draws_follow_the_table_whether_swept_or_not(at_once):
+@pytest.mark.parametrize(("at_once", "pieces"), [(7, 1), (7, 2), (13, 6), (25_000, 2)])
+def test_draws_follow_the_table_whether_swept_or_not(at_once, pieces):
     weights, out = np.arange(40.0), np.empty((50_000 // at_once, at_once), np.int32)
     table = alias_table(weights)
-    for seed, row in enumerate(out):
-        draws.draw(table, seed * 7919, row)
+    for number, row in enumerate(out):
+        draws.draw(table, number // pieces * 7919, number % pieces, pieces, row)
     assert_drawn_by(np.bincount(out.ravel(), minlength=40), weights)
 
 
@@ -99,6 +99,12 @@ def network_task(graph, paths, **settings):
     return NetworkTask(graph, paths, Settings(threads=2, **settings), 16, 10**6)
 
 
+def drawn(task, samples, random):
+    pairs = task.plan(samples, random)
+    Crew(1).do(pairs.jobs)
+    return pairs
+
+
 @pytest.mark.parametrize("normalize", [True, False])
 def test_paths_share_the_samples_by_weight_direction_and_context(normalize):
     paths = [
@@ -106,13 +112,12 @@ def test_paths_share_the_samples_by_weight_direction_and_context(normalize):
         MetaPath(pattern="Paper-Venue", direction="reverse", context=True),
     ]
     task, expected = network_task(GRAPH, paths, normalize_paths=normalize), np.zeros((20, 20))
-    for job in task.plan(200_000, np.random.default_rng(0)):
-        job()
+    pairs = drawn(task, 200_000, np.random.default_rng(0))
     expected[:4, 4:8] = 1.5 * WROTE / (WROTE.sum() if normalize else 1)
     expected += expected.T
     expected[8:10, 14:18] = AT.T / (AT.sum() if normalize else 1)
     counts = np.zeros_like(expected)
-    np.add.at(counts, tuple(task._pairs[:200_000].T), 1)
+    np.add.at(counts, tuple(pairs.rows[:200_000].T), 1)
     assert_drawn_by(counts, expected)
 
 
@@ -125,9 +130,7 @@ def test_noise_among_owned_rows_is_unbiased():
         for _ in range(1500):
             table = aligned(8, 16)
             table[:3, 0] = 1
-            for job in task.plan(320, random):
-                job()
-            task.train(table, 1.0, crew)
+            task.train(table, drawn(task, 320, random), 1.0, crew)
             moved += table[3:, 0] / (0.5e-9 * 320 * 1500)
     degrees = np.array([8, 1, 1, 0, 0])
     noise = (degrees + 1) ** 0.75

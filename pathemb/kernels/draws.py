@@ -27,13 +27,18 @@ def uniform(seed: int, n: int) -> float:
 
 
 @helper
+def _fraction(x: float) -> float:
+    return x - int(x)
+
+
+@helper
 def pick(table: Array, chance: float) -> int:
     """A draw from an alias table. The fraction left by choosing the row is the coin."""
     place = chance * len(table)
     row = np.uint64(place)
     if table.shape[1] == 1:
         return int(table[row, 0])
-    use_alias = (place - int(place)) * _CERTAIN >= table[row, 0]
+    use_alias = _fraction(place) * _CERTAIN >= table[row, 0]
     return int(table[row, np.uint64(1 + use_alias)])
 
 
@@ -72,18 +77,20 @@ def choose(shares: Array, start: int, count: int, chance: float) -> int:
 
 
 @kernel
-def draw(table: Array, seed: int, out: Array) -> None:
-    """A table with more rows than draws is swept, one draw to a stretch: as exact, and kinder to the cache."""
-    sweep, stretch = len(table) > len(out), 1 / max(len(out), 1)
+def draw(table: Array, seed: int, piece: int, pieces: int, out: Array) -> None:
+    """Makes one of several `pieces` of the draws for a seed.
+
+    A table with more rows than a piece has draws is swept from a random place, one draw to a stretch, and each piece
+    goes on from the last. That is as exact, and kinder to the cache.
+    """
+    sweep, stretch = len(table) > len(out), max(1 / max(pieces * len(out), 1), 1 / len(table))
+    start, first = uniform(seed, -1) + piece * len(out) * stretch, piece << 32
     for n in range(len(out)):
-        chance = uniform(seed, n)
+        chance = uniform(seed, first + n)
         if sweep:
-            chance = min((n + chance) * stretch, 1 - 2.0**-53)
-            prefetch(
-                table,
-                table.shape[1]
-                * min(int((n + _AHEAD + uniform(seed, n + _AHEAD)) * stretch * len(table)), len(table) - 1),
-            )
+            chance = _fraction(start + (n + chance) * stretch)
+            ahead = _fraction(start + (n + _AHEAD + uniform(seed, first + n + _AHEAD)) * stretch)
+            prefetch(table, table.shape[1] * int(ahead * len(table)))
         out[n] = pick(table, chance)
 
 

@@ -4,7 +4,19 @@ import math
 
 from pathemb.arrays import Array
 from pathemb.kernels.compiler import helper
-from pathemb.kernels.lanes import LANES, LINE, Lanes, load, maximum, minimum, prefetch, prefetch_to_write, store, total, zeros
+from pathemb.kernels.lanes import (
+    LANES,
+    LINE,
+    Lanes,
+    load,
+    maximum,
+    minimum,
+    prefetch,
+    prefetch_to_write,
+    store,
+    total,
+    zeros,
+)
 
 
 @helper

@@ -1,24 +1,22 @@
 """Feeding the network kernel: what to draw, and the rounds that train it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
 from pathemb.arrays import Array
 from pathemb.graph import Graph
-from pathemb.kernels import draws, network
-from pathemb.kernels.deal import deal
+from pathemb.kernels import network
 from pathemb.kernels.lanes import LANES
 from pathemb.machine import Crew
 from pathemb.metapath import parse
-from pathemb.sampling import PathSampler, noise_table, path_sampler
+from pathemb.sampling import noise_table, path_sampler
 from pathemb.settings import MetaPath, Settings
 from pathemb.table import Layout, aligned
+from pathemb.training.pairs import Direction, Pairs
 from pathemb.training.schedule import cells_of, share_out, tournament
 
-_LONGEST_RUN = 32_768
 _LEAST_SHARE = 8192  # A thread with fewer samples in a chunk costs more than it gives.
 # Hardware prefetching runs on into the next rows, and would take them from their owner. So neighbouring rows go
 # together, except in small types, whose rows are too busy to lump.
@@ -26,18 +24,8 @@ _GROUP, _LEAST_GROUPED = 16, 4096
 _SHARED_BATCH = 100  # Every sample of a path pulls on its bias and scales, so they step by the mean of so many.
 
 
-class _Direction(NamedTuple):
-    sampler: PathSampler
-    reverse: bool
-    noise: Array
-    targets: int
-    firsts: Array
-    masks: Array
-    crowding: float  # The chance that two pairs share a node, at the worse end.
-
-
 class NetworkTask:
-    """Trains a table on meta-paths, a chunk at a time: `plan`, its jobs, then `train`.
+    """Trains a table on meta-paths, a chunk at a time: `plan` its pairs, run their jobs, then `train` on them.
 
     A path that uses context vectors takes its targets from the second half of the table.
     """
@@ -47,8 +35,8 @@ class NetworkTask:
         layout = Layout(graph)
         self.reached = np.zeros(layout.size, bool)
         known: dict[int, Array] = {}
-        self._directions: list[_Direction] = []
-        channels, shares = [], []
+        self._directions: list[Direction] = []
+        channels, shares, crowding = [], [], []
         for number, path in enumerate(paths):
             hops = parse(graph, path.pattern)
             sampler, degrees = path_sampler(hops, path.row_power, known)
@@ -56,7 +44,7 @@ class NetworkTask:
             # Within one type, a node's degree counts both ends, and both directions share noise and scales.
             kinds = [degrees[0] + degrees[1]] if sides[0] == sides[1] else degrees
             noise = [noise_table(each, path.base_degree, path.noise_power) for each in kinds]
-            reached, crowding = [each > 0 for each in degrees], max(np.square(each).sum() for each in degrees)
+            reached = [each > 0 for each in degrees]
             origins = {"both": (0, 1), "forward": (0,), "reverse": (1,)}[path.direction]
             for source, target in ((origin, 1 - origin) for origin in origins):
                 self.reached[sides[source]] |= reached[source]
@@ -65,18 +53,18 @@ class NetworkTask:
                 masks = np.array([-_GROUP if len(reached[end]) >= _LEAST_GROUPED else -1 for end in (source, target)])
                 near, far = (source, target) if len(noise) == 2 else (0, 0)
                 self._directions.append(
-                    _Direction(sampler, source == 1, noise[far], len(reached[target]), firsts, masks, crowding)
+                    Direction(sampler, source == 1, noise[far], len(reached[target]), firsts, masks)
                 )
+                crowding.append(max(np.square(each).sum() for each in degrees))
                 channels.append((number, 2 * number + near, 2 * number + far, LANES, *masks))
                 shares.append(np.log(path.weight / len(origins)) + sampler.log_weight * (not settings.normalize_paths))
         self._channels = np.array(channels, network.CHANNEL)
-        self._crowding = np.array([direction.crowding for direction in self._directions])
+        self._crowding = np.array(crowding)  # The chance that two pairs share a node, at the worse end.
         self._shares = np.exp(np.array(shares) - np.logaddexp.reduce(shares))
 
         self.threads = max(1, min(settings.threads or 1, chunk // _LEAST_SHARE))
         self._rounds = tournament(self.threads)
         self._cells = cells_of(self._rounds)
-        self._pairs = np.empty((0, 2), np.int32)
 
         self.biases, self.scales = aligned(len(paths)), aligned(2 * len(paths), width)
         self.scales += 1
@@ -96,48 +84,25 @@ class NetworkTask:
             for _ in range(self.threads)
         ]
 
-    def plan(self, samples: int, random: np.random.Generator) -> list[Callable[[], None]]:
-        """Splits a chunk into runs, each of one direction of one path. Returns the jobs that draw them."""
+    def plan(self, samples: int, random: np.random.Generator) -> Pairs:
         counts = random.multinomial(samples, self._shares)
-        pieces = -(-counts // (_LONGEST_RUN * self.threads))
-        channels = np.repeat(np.arange(len(counts)), pieces)
-        piece = np.arange(len(channels)) - np.repeat(np.cumsum(pieces) - pieces, pieces)
-        order = random.permutation(len(channels))
-        self._runs = channels[order]
-        lengths = ((counts[channels] + piece) // pieces[channels])[order]
-        # Each run is dealt twice: its pairs, and then its noise, as pairs of a row with itself.
-        self._lengths = np.stack([lengths, -(-lengths // LANES) * self._settings.negatives])
-        self._offsets = np.cumsum(self._lengths).reshape(2, -1) - self._lengths
-        if (needed := self._lengths.sum()) > len(self._pairs):
-            self._pairs = np.empty((needed + needed // 16, 2), np.int32)
-        self._bounds = np.empty((2, len(order), self._cells.max() + 2), np.int64)
-        self._salt, self._seeds = int(random.integers(2**62)), random.integers(2**62, size=len(order)).tolist()
-        return [partial(self._draw, run) for run in np.argsort(-lengths).tolist()]
+        return Pairs(self._directions, counts, self._settings.negatives / LANES, self._cells, random)
 
-    def _draw(self, run: int) -> None:
-        sampler, reverse, table, targets, firsts, masks, _ = self._directions[self._runs[run]]
-        pairs, noise = (np.empty((3, length), np.int32) for length in self._lengths[:, run])
-        sampler.draw(self._seeds[run], pairs[int(reverse)], pairs[int(not reverse)])
-        draws.draw_noise(table, targets, self._seeds[run] - 1, noise[0])
-        noise[1] = noise[0]
-        for kind, (ends, sides) in enumerate(((pairs, [0, 1]), (noise, [1, 1]))):
-            place = self._offsets[kind, run], self._pairs, self._bounds[kind, run]
-            deal(ends, firsts[sides], masks[sides], self._cells, self._salt, *place)
-
-    def _spans(self) -> Array:
+    def _spans(self, pairs: Pairs) -> Array:
         """What each thread trains in each round."""
-        starts, ends = share_out(self._bounds[0], self._rounds)
-        spans = np.empty(starts.shape, network.SPAN)
-        runs = np.arange(starts.shape[-1]) % len(self._runs)
-        spans["channel"], spans["start"], spans["end"] = self._channels[self._runs[runs]], starts, ends
-        owned = runs[:, None], np.diag(self._cells)[self._rounds][:, :, None]
-        spans["noise_starts"], spans["noise_sizes"] = self._bounds[1][owned], np.diff(self._bounds[1])[owned]
-        # A thread owns a share of the noise, and makes up for it by taking as many times more.
-        spans["noise_share"] = self._settings.negatives * self.threads / np.maximum(self._lengths[1, runs], 1)
+        starts, ends = share_out(pairs.bounds, self._rounds)
+        spans, runs = np.empty(starts.shape, network.SPAN), np.arange(starts.shape[-1]) % len(pairs.runs)
+        spans["channel"], spans["start"], spans["end"] = self._channels[pairs.runs[runs]], starts, ends
+        owned, sizes = (runs[:, None], np.diag(self._cells)[self._rounds][:, :, None]), np.diff(pairs.noise_bounds)
+        spans["noise_starts"], spans["noise_sizes"] = pairs.noise_bounds[owned], sizes[owned]
+        # A thread owns only a share of the noise, and makes up for it by taking that many times more.
+        spans["noise_share"] = self._settings.negatives * self.threads / np.maximum(sizes.sum(axis=1), 1)[runs]
         return spans
 
-    def train(self, table: Array, decay: float, crew: Crew) -> dict[str, float]:
-        """Returns each path's mean loss."""
+    def train(
+        self, table: Array, pairs: Pairs, decay: float, crew: Crew, spare: Sequence[Callable[[], object]] = ()
+    ) -> dict[str, float]:
+        """Returns each path's mean loss. Threads do the `spare` jobs while they would wait for each other."""
         settings = self._settings
         rate = max(decay * (settings.network_rate or 0.0), 1e-20)
         bias_rate = decay * (settings.path_bias_rate or 0.0) / _SHARED_BATCH
@@ -146,20 +111,21 @@ class NetworkTask:
         # its pairs keep meeting the same few nodes, so such blocks are made shorter.
         self._channels["block"] = np.clip(2 / (rate * (1 + 20 * self._crowding)), 1, LANES)
         hinge = settings.network_loss == "hinge"
-        l2, spans = settings.network_l2 or 0.0, self._spans()
+        l2, spans = settings.network_l2 or 0.0, self._spans(pairs)
         step = network.Step(rate, bias_rate, scale_rate, l2, hinge, settings.negatives, self.threads)
         for space in self._spaces:
             space.losses[:] = 0
 
-        def train_cell(thread: int) -> None:
-            seed, space = self._salt + turn * self.threads + thread, self._spaces[thread]
+        def train_cell(turn: int, thread: int) -> None:
+            seed, space = pairs.salt + turn * self.threads + thread, self._spaces[thread]
             space.biases[:] = self.biases
             if scale_rate:
                 space.scales[:] = self.scales
-            network.train_spans(table, self._pairs, self._pairs.ravel(), spans[turn, thread], seed, step, space)
+            network.train_spans(table, pairs.rows, pairs.rows.ravel(), spans[turn, thread], seed, step, space)
 
-        for turn in range(len(self._rounds)):  # noqa: B007
-            crew.run(train_cell, self.threads)
+        for turn in range(len(spans)):
+            cells = (partial(train_cell, turn, thread) for thread in range(self.threads))
+            crew.do([*cells, *spare[turn :: len(spans)]])
             self.biases[:] = sum(space.biases for space in self._spaces) / self.threads
             if scale_rate:
                 self.scales[:] = sum(space.scales for space in self._spaces) / self.threads

@@ -17,6 +17,8 @@ from pathemb.training.ranking import RankingTask
 class PairwiseTask(RankingTask):
     """Any item can touch any row, so this runs on one thread, while the others draw the network's next samples."""
 
+    single_threaded = True
+
     def __init__(self, graph: Graph, task: Task, settings: Settings) -> None:
         super().__init__(graph, task, settings)
         labels = self.task.labels
@@ -28,6 +30,11 @@ class PairwiseTask(RankingTask):
         listed = empty(*labels.shape) if self.task.negatives is None else self.task.negatives
         self._listed = listed.indptr, listed.indices, running_shares(listed, np.ones(len(counts)))[0]
         self.state["target_biases"] = self._biases = np.zeros(len(counts), np.float32)
+        self.longest_turn = max(4 * self.layout.size, 32_768)  # Or each task would undo the other.
+
+    def budget(self, network_samples: int) -> tuple[int, int]:
+        network_samples = round(network_samples * self.settings.network_share)
+        return network_samples, (self.settings.samples or 0) - network_samples
 
     def draw(self, samples: int, seed: int) -> Array:
         triples = np.empty((samples, 3), np.int32)

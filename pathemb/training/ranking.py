@@ -1,5 +1,6 @@
 """What both ranking objectives need from a task."""
 
+import math
 from abc import ABC, abstractmethod
 
 import numpy as np
@@ -20,6 +21,11 @@ class RankingTask(ABC):
     `state` has the arrays, besides the table, that training changes. `learned` is one of them, and starts with a
     weight for each node type. `reached` marks the rows that the task trains.
     """
+
+    single_threaded = False
+    longest_turn = math.inf  # The most work in a chunk that the network task shares.
+    least_chunks: int | None = None
+    start_reach: float | None = None  # The largest entry of a starting vector.
 
     def __init__(self, graph: Graph, task: Task, settings: Settings) -> None:
         self.task, self.settings, self.layout = task, settings, Layout(graph)
@@ -55,6 +61,13 @@ class RankingTask(ABC):
 
     def node_weights(self, kind: str) -> Array | float:
         return 1.0
+
+    def start_targets(self, table: Array, fresh: Array, crew: Crew) -> None:  # noqa: B027
+        """May give the `fresh` targets a better start than a random one."""
+
+    @abstractmethod
+    def budget(self, network_samples: int) -> tuple[int, int]:
+        """The samples of the network task and of this one, given those that the network task would have alone."""
 
     @abstractmethod
     def train(self, table: Array, samples: int, decay: float, random: np.random.Generator, crew: Crew) -> float:

@@ -26,11 +26,13 @@ from pathemb.training.ranking import RankingTask
 
 BATCH = 256
 _ITEMS_AT_ONCE = 16_384
-START_SPREAD = 0.2  # The standard deviation of a starting vector's entries.
+_START_SPREAD = 0.2  # The standard deviation of a starting vector's entries.
 _ITEMS_PER_BATCH = 16_384  # A step has a batch for every so many items, whatever the number of threads.
 
 
 class SoftmaxTask(RankingTask):
+    start_reach = _START_SPREAD * 3**0.5
+
     def __init__(self, graph: Graph, task: Task, settings: Settings) -> None:
         super().__init__(graph, task, settings)
         task, dim, negatives = self.task, settings.dim or 0, settings.task_negatives
@@ -50,6 +52,7 @@ class SoftmaxTask(RankingTask):
 
         self._sizes, width = np.diff(self.bags.indptr) + row_counts(task.labels), width_of(dim)
         self.work_per_sample += negatives / 32
+        self.least_chunks = settings.passes or 1
         batches = int(np.clip(len(task.labelled) // _ITEMS_PER_BATCH // 2 * 2, 2, 32))
         self._terms = np.empty((batches, 0), softmax.TERM)
         self._vectors = aligned(batches, 2 * BATCH + negatives, width)
@@ -68,6 +71,9 @@ class SoftmaxTask(RankingTask):
             )
             for _ in range(batches)
         ]
+
+    def budget(self, network_samples: int) -> tuple[int, int]:
+        return network_samples, (self.settings.passes or 0) * max(len(self.task.labelled), 2 * BATCH)
 
     def focus(self, weights: Array) -> None:
         """From now on, draw the items that have targets by these weights."""
@@ -91,7 +97,7 @@ class SoftmaxTask(RankingTask):
             add_pooled(items, ones, table, pooled := aligned(len(weights), table.shape[1]), crew, first)
             pooled *= (weights * reciprocal(row_norms(pooled)))[:, None]
             pool.spread_rows(task.labels.indptr[first:], task.labels.indices, factors, pooled, targets)
-        length = np.float32(START_SPREAD * np.sqrt(self.settings.dim or 0))
+        length = np.float32(_START_SPREAD * np.sqrt(self.settings.dim or 0))
         targets *= np.where(chosen, length * reciprocal(row_norms(targets)), 1)[:, None]
 
     def train(self, table: Array, samples: int, decay: float, random: np.random.Generator, crew: Crew) -> float:

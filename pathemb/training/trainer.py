@@ -6,6 +6,7 @@ import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -21,13 +22,14 @@ from pathemb.settings import Settings
 from pathemb.table import Layout, aligned, width_of
 from pathemb.task import Task
 from pathemb.training.network import NetworkTask
+from pathemb.training.pairs import Pairs
 from pathemb.training.pairwise import PairwiseTask
 from pathemb.training.ranking import RankingTask
-from pathemb.training.softmax import BATCH, START_SPREAD, SoftmaxTask
+from pathemb.training.softmax import SoftmaxTask
 
 TASK = "task"
 _LEAST_CHUNKS = 32
-_CHUNK_FLOATS = 2**28  # Samples times their width: a tenth of a second or so for each thread.
+_CHUNK_FLOATS = 2**27  # Samples times their width: some hundredths of a second for each thread.
 _FINAL_RATE = 0.001
 _CURVE_POINTS = 200
 _LARGEST_VALUE = 1e12
@@ -60,12 +62,10 @@ class Trainer:
             self.ranking = (SoftmaxTask if settings.task_loss == "softmax" else PairwiseTask)(graph, task, settings)
 
         self.network_samples, self.task_samples = (settings.samples or 0) * bool(paths), 0
-        if isinstance(self.ranking, SoftmaxTask):
-            self.task_samples = (settings.passes or 0) * max(len(self.ranking.task.labelled), 2 * BATCH)
-        elif self.ranking:
-            self.network_samples = round(self.network_samples * settings.network_share)
-            self.task_samples = (settings.samples or 0) - self.network_samples
+        if self.ranking:
+            self.network_samples, self.task_samples = self.ranking.budget(self.network_samples)
         self._paths = len(paths)
+        self._drawn: Pairs | None = None
         self.budget(self.network_samples, self.task_samples)
         chunk = -(-self.network_samples // self.chunks)
         self.network = NetworkTask(graph.uncached(), paths, settings, width, chunk) if paths else None
@@ -87,22 +87,21 @@ class Trainer:
         self.network_samples, self.task_samples, self._pace = network_samples, task_samples, pace
         cost = (self.settings.negatives + 3) / 8 * max(width_of(self.settings.dim or 0), 128)
         longest = max(_CHUNK_FLOATS * max(self.crew.size / 2, 1) / cost, 4096 * self._paths)
-        if network_samples and task_samples and isinstance(self.ranking, PairwiseTask):
-            # The two tasks must take turns often, or each undoes the other.
-            longest = min(longest, max(4 * self.layout.size, 32_768))
-        work = network_samples + task_samples * (self.ranking.work_per_sample if self.ranking else 0)
-        by_passes = isinstance(self.ranking, SoftmaxTask) and task_samples
-        self.chunks = max(math.ceil(work / longest), (self.settings.passes or 1) if by_passes else _LEAST_CHUNKS)
+        work, least = float(network_samples), _LEAST_CHUNKS
+        if self.ranking and task_samples:
+            work, least = work + task_samples * self.ranking.work_per_sample, self.ranking.least_chunks or least
+            longest = min(longest, self.ranking.longest_turn) if network_samples else longest
+        self.chunks = max(math.ceil(work / longest), least)
 
     def initialise(self, start: Start | None = None) -> None:
         dim = self.settings.dim or 0
-        reach = START_SPREAD * math.sqrt(3) if isinstance(self.ranking, SoftmaxTask) else 0.5 / dim
+        reach = (self.ranking and self.ranking.start_reach) or 0.5 / dim
         seed = int(np.random.default_rng(self.settings.seed).integers(2**62))
         self.crew.split(
             lambda first, last: draws.fill_uniform(self.table, first, last, dim, reach, seed), len(self.table)
         )
         fresh = ~start(self) if start else np.ones(self.layout.size, bool)
-        if isinstance(self.ranking, SoftmaxTask):
+        if self.ranking:
             self.ranking.start_targets(self.table, fresh, self.crew)
 
     @property
@@ -112,25 +111,27 @@ class Trainer:
     def advance(self, stage: str) -> Progress:
         """Trains the next chunk."""
         began, chunk = time.perf_counter(), self.record["chunk"]
-        network_random, task_random = np.random.default_rng([self.settings.seed, chunk]).spawn(2)
         decay = self._pace * max(1 - (chunk + 0.5) / self.chunks, _FINAL_RATE)
-        network_samples, task_samples = (
-            total * (chunk + 1) // self.chunks - total * chunk // self.chunks
-            for total in (self.network_samples, self.task_samples)
-        )
+        network_samples, task_samples = (self._share(n, chunk) for n in (self.network_samples, self.task_samples))
+        pairs = self._drawn
+        if not pairs and (pairs := self._plan(chunk)):
+            self.crew.do(pairs.jobs)
+        # The next chunk's pairs are drawn whenever a thread would otherwise be idle.
+        self._drawn = self._plan(chunk + 1)
+        spare = self._drawn.jobs if self._drawn else []
         losses: dict[str, float] = {}
-        jobs: list[Callable[[], object]] = []
-        if (ranking := self.ranking) and task_samples:
-            jobs.append(
-                lambda: losses.update({TASK: ranking.train(self.table, task_samples, decay, task_random, self.crew)})
-            )
-            if isinstance(ranking, SoftmaxTask):  # It needs the whole crew.
-                jobs.pop()()
-        if self.network and network_samples:
-            jobs += self.network.plan(network_samples, network_random)
-        self.crew.run(lambda number: jobs[number](), len(jobs))
-        if self.network and network_samples:
-            losses |= self.network.train(self.table, decay, self.crew)
+        if self.ranking and task_samples:
+            random = np.random.default_rng([self.settings.seed, chunk, 1])
+            task = partial(self.ranking.train, self.table, task_samples, decay, random, self.crew)
+            if self.ranking.single_threaded:
+                self.crew.do([lambda: losses.update({TASK: task()}), *spare])
+                spare = []
+            else:
+                losses[TASK] = task()
+        if self.network and pairs:
+            losses |= self.network.train(self.table, pairs, decay, self.crew, spare)
+        else:
+            self.crew.do(spare)
 
         record = self.record
         record["chunk"] += 1
@@ -142,6 +143,15 @@ class Trainer:
             for name, loss in losses.items():
                 record["losses"].setdefault(name, []).append([record["samples"], loss])
         return Progress(stage, record["chunk"], self.chunks, record["samples"] / record["seconds"], losses)
+
+    def _share(self, samples: int, chunk: int) -> int:
+        return samples * (chunk + 1) // self.chunks - samples * chunk // self.chunks
+
+    def _plan(self, chunk: int) -> Pairs | None:
+        samples = self._share(self.network_samples, chunk)
+        if not (self.network and samples and chunk < self.chunks):
+            return None
+        return self.network.plan(samples, np.random.default_rng([self.settings.seed, chunk]))
 
     def check_finite(self) -> None:
         for values in (self.table, *(self.state.get(name) for name in ("learned", "target_biases"))):
