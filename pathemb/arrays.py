@@ -76,11 +76,16 @@ def row_numbers(matrix: Matrix) -> Array:
     return np.repeat(np.arange(matrix.shape[0], dtype=np.int32), row_counts(matrix))
 
 
+def indptr_after(matrix: Matrix, copies: Array) -> Array:
+    """Where the rows start once each stored cell is there so many times."""
+    return np.asarray(np.concatenate([np.zeros(1, np.int32), np.cumsum(copies, dtype=np.int32)])[matrix.indptr])
+
+
 def kept(matrix: Matrix, keep: Array) -> Matrix:
     """Only the stored cells that `keep` marks."""
     if keep.all():
         return matrix
-    indptr = np.concatenate([np.zeros(1, np.int32), np.cumsum(keep, dtype=np.int32)])[matrix.indptr]
+    indptr = indptr_after(matrix, keep)
     return compact(sparse.csr_array((matrix.data[keep], matrix.indices[keep], indptr), shape=matrix.shape))
 
 

@@ -207,7 +207,7 @@ class Model:
         """An item's row only says what a link to it means. Its own vector adds what its features say."""
         task, kind = self.ranker.task, str(self.ranker.task.item_type)
         with Crew() as crew:
-            pooled = self.ranker.encoder.encode(task.with_own(self.graph.nodes, 1.0), len(task.items), crew)
+            pooled = self.ranker.encoder.encode(task.with_own(self.graph.nodes), len(task.items), crew)
         vectors, nodes = unit_rows(self.arrays["table"][self._layout[kind]]), self.graph.nodes[kind].find(task.items)
         described = (nodes >= 0) & pooled.any(axis=1)
         vectors[nodes[described]] = unit_rows(pooled[described])

@@ -1,15 +1,17 @@
 """Drawing the two ends of a meta-path, hop by hop, and drawing noise nodes."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 import xxhash
 
-from pathemb.arrays import Array, Matrix
+from pathemb.arrays import Array, Matrix, indptr_after
 from pathemb.errors import PathembError
 from pathemb.kernels import draws, paths
 from pathemb.metapath import Hops, pattern
+from pathemb.relation import MAX_SIZE
 
 _NO_SHARES = np.empty(0, np.uint32)
 
@@ -34,6 +36,18 @@ def running_shares(matrix: Matrix, ahead: Array, power: float = 0.0) -> tuple[Ar
     if not paths.look_ahead(*arguments, shares):
         paths.look_ahead(*arguments, shares := np.zeros(matrix.nnz, np.uint32))
     return shares, mass
+
+
+def _repeated(matrix: Matrix, ahead: Array) -> tuple[Array, Array] | None:
+    """Where the weights are small counts, an index that lists each edge so many times, and so needs no shares."""
+    if np.ptp(ahead[ahead > 0]) or matrix.data.sum(dtype=np.float64) > min(1.5 * matrix.nnz, MAX_SIZE):
+        return None
+    counts = matrix.data.astype(np.int32)
+    if (counts != matrix.data).any():
+        return None
+    if not ahead.all():
+        counts *= (ahead > 0)[matrix.indices]
+    return indptr_after(matrix, counts), np.repeat(matrix.indices, counts)
 
 
 def noise_table(degrees: Array, base_degree: float, power: float) -> Array:
@@ -65,26 +79,30 @@ class PathSampler:
             nodes = ends
 
 
+def sharing() -> Callable[[Array], Array]:
+    """A function that swaps an array for an equal one that it has seen, so that paths keep one between them."""
+    seen: dict[tuple[object, ...], Array] = {}
+    return lambda array: seen.setdefault((xxhash.xxh3_128_intdigest(array.data), array.dtype, array.shape), array)
+
+
 def path_sampler(
-    hops: Hops, row_power: float = 0.0, known: dict[int, Array] | None = None
+    hops: Hops, row_power: float = 0.0, shared: Callable[[Array], Array] | None = None
 ) -> tuple[PathSampler, tuple[Array, Array]]:
     """Draws a pair with exactly the probability that the product of the hops' matrices gives it.
 
     Each edge is weighted by all the paths that go on from its far end, so a draw never meets a dead end. Also
-    returns each node's chance of being the start, and of being the end. Paths that are given the same `known` share
-    their equal arrays.
+    returns each node's chance of being the start, and of being the end.
     """
-    steps, log_weight, arrays = [], 0.0, {} if known is None else known
-
-    def shared(array: Array) -> Array:
-        return arrays.setdefault(xxhash.xxh3_128_intdigest(array.data), array)
-
+    steps, log_weight, shared = [], 0.0, shared or sharing()
     starts = np.ones(hops[-1].matrix.shape[1])
     for matrix in (hop.matrix for hop in reversed(hops)):
         shares, mass = running_shares(matrix, starts, row_power)
         if not mass.any():
             raise EmptyPathError(f"No two nodes are joined by the path {pattern(hops)}. Leave it out.")
-        steps.append((matrix.indptr, matrix.indices, shared(shares)))
+        if len(shares) and row_power in (0, 1) and (index := _repeated(matrix, starts)):
+            steps.append((shared(index[0]), shared(index[1]), _NO_SHARES))
+        else:
+            steps.append((matrix.indptr, matrix.indices, shared(shares)))
         log_weight += math.log(largest := mass.max())
         starts = (mass / largest).astype(np.float32).astype(np.float64)  # Rounded, so that equal weights stay equal.
     log_weight += math.log(starts.sum())
@@ -96,7 +114,5 @@ def path_sampler(
         ends = arrived / arrived.sum()
     possible = shared(np.flatnonzero(starts).astype(np.int32))
     even = starts.max() * len(possible) <= 1 + 1e-9
-    return PathSampler(possible.reshape(-1, 1) if even else alias_table(starts), steps[::-1], log_weight), (
-        starts,
-        ends,
-    )
+    table = possible.reshape(-1, 1) if even else alias_table(starts)
+    return PathSampler(table, steps[::-1], log_weight), (starts, ends)

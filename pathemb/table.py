@@ -1,15 +1,12 @@
 """One table holds the vectors of all nodes, type after type."""
 
-from collections.abc import Sequence
 from itertools import accumulate
 
 import numpy as np
-from scipy import sparse
 
-from pathemb.arrays import Array, Matrix, compact, reciprocal, row_norms
+from pathemb.arrays import Array, Matrix, reciprocal, row_norms
 from pathemb.graph import Graph
 from pathemb.kernels import pool
-from pathemb.kernels.items import Bags
 from pathemb.kernels.lanes import LINE
 from pathemb.machine import Crew
 
@@ -37,17 +34,6 @@ class Layout:
 
     def __getitem__(self, kind: str) -> slice:
         return slice(int(self.starts[self.numbers[kind]]), int(self.starts[self.numbers[kind] + 1]))
-
-
-def bags_of(blocks: Sequence[Matrix], firsts: Sequence[int] | None = None, types: Sequence[int] | None = None) -> Bags:
-    """Matrices side by side. The columns of each start at its `first` row, or else follow on."""
-    joined = compact(sparse.hstack(blocks, format="csr"))
-    widths = [block.shape[1] for block in blocks]
-    block = np.repeat(np.arange(len(blocks), dtype=np.uint16), widths)[joined.indices]
-    rows = joined.indices
-    if firsts is not None:
-        rows = rows + (np.array(firsts) - np.cumsum([0, *widths[:-1]])).astype(np.int32)[block]
-    return Bags(joined.indptr, rows, joined.data, block if types is None else np.array(types, np.uint16)[block])
 
 
 def add_pooled(matrix: Matrix, factors: Array, table: Array, out: Array, crew: Crew, first: int = 0) -> None:

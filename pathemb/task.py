@@ -64,11 +64,11 @@ class Task:
         found = np.arange(len(keys)) if keys is self.items else keys.find(self.items)
         return from_cells(np.flatnonzero(found >= 0), found[found >= 0], None, (len(self.items), len(keys)))
 
-    def with_own(self, nodes: Mapping[str, Keys], weight: float) -> dict[str, Matrix]:
+    def with_own(self, nodes: Mapping[str, Keys]) -> dict[str, Matrix]:
         """The features, with each item's own node among them. A later link to it then points at its targets."""
         features, own = dict(self.features), self.own_nodes(nodes)
-        if own is not None and self.item_type and weight:
-            features[self.item_type] = compact(features[self.item_type] + weight * own)
+        if own is not None and self.item_type:
+            features[self.item_type] = compact(features[self.item_type] + own)
         return features
 
     def mapped(self, change: Callable[[Matrix, str], Matrix]) -> Task:

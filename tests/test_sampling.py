@@ -95,6 +95,23 @@ def test_a_pair_is_drawn_as_in_the_multiplied_out_matrix(pattern, matrices, row_
         np.testing.assert_allclose(found, product.sum(axis=axis) / product.sum(), rtol=1e-6)
 
 
+@pytest.mark.parametrize("row_power", [0.0, 1.0])
+def test_small_counts_are_drawn_without_shares_and_as_exactly(row_power):
+    wrote, at = np.array([[1, 2, 1], [0, 1, 1]]), np.array([[1, 0], [0, 0], [0, 1]])  # The second paper is a dead end.
+    graph = build(
+        {"Author": 2, "Paper": 3, "Venue": 2},
+        WROTE=("Author", "Paper", *wrote.nonzero(), wrote[wrote > 0]),
+        AT=("Paper", "Venue", *at.nonzero()),
+    )
+    wrote = wrote / wrote.sum(axis=1, keepdims=True) ** row_power
+    for pattern, product in (("Author-Paper", wrote), ("Author-Paper-Venue", wrote @ at)):
+        sampler, ends = path_sampler(parse(graph, pattern), row_power)[0], np.empty((2, 100_000), np.int32)
+        assert not any(len(shares) for *_, shares in sampler.steps)
+        sampler.draw(5, *ends)
+        np.add.at(counts := np.zeros(product.shape), tuple(ends), 1)
+        assert_drawn_by(counts, product)
+
+
 def network_task(graph, paths, **settings):
     return NetworkTask(graph, paths, Settings(threads=2, **settings), 16, 10**6)
 

@@ -2,8 +2,11 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from pathemb.arrays import Array
-from pathemb.kernels.compiler import helper
+from pathemb.kernels.compiler import helper, kernel
+from pathemb.kernels.lanes import prefetch
 from pathemb.kernels.rows import fetch
 
 
@@ -14,6 +17,34 @@ class Bags(NamedTuple):
     rows: Array
     weights: Array
     types: Array
+
+
+@kernel
+def append_rows(
+    indptr: Array,
+    indices: Array,
+    data: Array,
+    first: int,
+    kind: int,
+    factors: Array,
+    items: Array,
+    ends: Array,
+    bags: Bags,
+) -> None:
+    """Adds each item's row of a CSR matrix to its bag, which is full up to `ends`."""
+    for n in range(len(items)):
+        prefetch(indptr, items[min(n + 16, len(items) - 1)])
+        ahead = indptr[items[min(n + 8, len(items) - 1)]]
+        if ahead < len(indices):
+            prefetch(indices, ahead)
+            prefetch(data, ahead)
+        at = np.uint64(ends[n])
+        for entry in range(indptr[items[n]], indptr[items[n] + 1]):
+            column = indices[np.uint64(entry)]
+            weight = data[np.uint64(entry)] * (factors[np.uint64(column)] if len(factors) else np.float32(1))
+            bags.rows[at], bags.weights[at], bags.types[at] = first + column, weight, kind
+            at += np.uint64(1)
+        ends[n] = at
 
 
 @helper

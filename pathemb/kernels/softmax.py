@@ -77,7 +77,10 @@ def find_gradients(
     seed: int,
     batch: Batch,
 ) -> int:
-    """Returns how many terms it noted. `learned` has each type's weight and then the popularity weight."""
+    """Returns how many terms it noted.
+
+    `bags` has a bag for each of the `items`. `learned` has each type's weight and then the popularity weight.
+    """
     width, noise, vectors, scores, lanes = table.shape[1], batch.noise, batch.vectors, batch.scores, batch.lanes
     first_slope, first_noise = len(items), 2 * len(items)
     last, count = len(learned) - 1, 0
@@ -96,10 +99,10 @@ def find_gradients(
         block = items[first : first + LANES]
         for i in range(len(block)):
             if first + i + 1 < len(items):
-                fetch_bag(table, bags, items[first + i + 1])
+                fetch_bag(table, bags, first + i + 1)
             at = (first + i) * width
             clear(vectors, at, width)
-            for entry in range(bags.indptr[block[i]], bags.indptr[block[i] + 1]):
+            for entry in range(bags.indptr[first + i], bags.indptr[first + i + 1]):
                 if uniform(seed + first + i, entry) >= dropout:
                     factor = bags.weights[entry] * learned[bags.types[entry]]
                     combine(vectors, at, 1.0, table, bags.rows[entry] * width, factor, width)
@@ -158,7 +161,7 @@ def find_gradients(
                 store(vectors, slope + c, load(vectors, slope + c) + load(batch.pulls, (c + i) * LANES))
             along = dot(vectors, slope, vectors, at, width)  # Scaling to unit length passes only the rest back.
             combine(vectors, slope, lanes[0, i], vectors, at, -along * lanes[0, i], width)
-            for entry in range(bags.indptr[block[i]], bags.indptr[block[i] + 1]):
+            for entry in range(bags.indptr[first + i], bags.indptr[first + i + 1]):
                 if uniform(seed + first + i, entry) >= dropout:
                     row, weight, kind = bags.rows[entry], bags.weights[entry], bags.types[entry]
                     batch.shared[kind] += weight * dot(vectors, slope, table, row * width, width)

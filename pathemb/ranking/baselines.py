@@ -37,7 +37,7 @@ def tfidf(graph: Graph, task: Task, held: Task, k: int) -> Matrix:
 
     Profiles are made for a few targets at a time: all of them would take many times the graph's memory.
     """
-    features, items_of = task.with_own(graph.nodes, 1.0), compact(ones_like(task.labels).T)
+    features, items_of = task.with_own(graph.nodes), compact(ones_like(task.labels).T)
     rarity = np.concatenate([task.rarity(kind) for kind in features])
     queries = unit_length(scale_columns(compact(sparse.hstack([held.features[kind] for kind in features])), rarity))
     used = np.unique(queries.indices)

@@ -24,11 +24,11 @@ from pathemb.arrays import (
     unit_length,
     values_at,
 )
+from pathemb.bags import side_by_side
 from pathemb.graph import Graph
 from pathemb.kernels.items import Bags
 from pathemb.kernels.overlap import MEASURES, measure_overlap
 from pathemb.machine import Crew
-from pathemb.table import bags_of
 from pathemb.task import Task
 
 _PROFILE = 128  # A target is judged by so many of its latest items, so that a hub costs no more than a busy author.
@@ -79,11 +79,11 @@ class Evidence:
 
     @cached_property
     def _items(self) -> Bags:
-        return bags_of([*self._weighted(self.task.features), *([] if self._own is None else [self._own])])
+        return side_by_side([*self._weighted(self.task.features), *([] if self._own is None else [self._own])])
 
     @cached_property
     def _teams(self) -> Bags:
-        return bags_of([ones_like(self.task.labels)])
+        return side_by_side([ones_like(self.task.labels)])
 
     @cached_property
     def _targets_of_node(self) -> Matrix:
@@ -109,7 +109,7 @@ class Evidence:
         return [unit_length(scale_columns(features[kind], rarity)) for kind, rarity in self._rarity.items()]
 
     def _measure(self, blocks: list[Matrix], items: Bags, pairs: Matrix, crew: Crew, *, skip_target: bool) -> Array:
-        queries, columns = bags_of(blocks), sum(block.shape[1] for block in blocks)
+        queries, columns = side_by_side(blocks), sum(block.shape[1] for block in blocks)
         out = np.zeros((pairs.nnz, len(blocks), len(MEASURES) + 1), np.float32)
         profiles = self._profiles.indptr, self._profiles.indices, items, self._weights
 

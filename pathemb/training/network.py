@@ -11,7 +11,7 @@ from pathemb.kernels import network
 from pathemb.kernels.lanes import LANES
 from pathemb.machine import Crew
 from pathemb.metapath import parse
-from pathemb.sampling import noise_table, path_sampler
+from pathemb.sampling import noise_table, path_sampler, sharing
 from pathemb.settings import MetaPath, Settings
 from pathemb.table import Layout, aligned
 from pathemb.training.pairs import Direction, Pairs
@@ -34,16 +34,16 @@ class NetworkTask:
         self.paths, self._settings = paths, settings
         layout = Layout(graph)
         self.reached = np.zeros(layout.size, bool)
-        known: dict[int, Array] = {}
+        shared = sharing()
         self._directions: list[Direction] = []
         channels, shares, crowding = [], [], []
         for number, path in enumerate(paths):
             hops = parse(graph, path.pattern)
-            sampler, degrees = path_sampler(hops, path.row_power, known)
+            sampler, degrees = path_sampler(hops, path.row_power, shared)
             sides = layout[hops[0].start], layout[hops[-1].end]
             # Within one type, a node's degree counts both ends, and both directions share noise and scales.
             kinds = [degrees[0] + degrees[1]] if sides[0] == sides[1] else degrees
-            noise = [noise_table(each, path.base_degree, path.noise_power) for each in kinds]
+            noise = [shared(noise_table(each, path.base_degree, path.noise_power)) for each in kinds]
             reached = [each > 0 for each in degrees]
             origins = {"both": (0, 1), "forward": (0,), "reverse": (1,)}[path.direction]
             for source, target in ((origin, 1 - origin) for origin in origins):

@@ -3,6 +3,7 @@
 import numpy as np
 
 from pathemb.arrays import Array, column_counts, empty, row_numbers
+from pathemb.bags import gather_all
 from pathemb.graph import Graph
 from pathemb.kernels import pairwise
 from pathemb.machine import Crew
@@ -22,7 +23,7 @@ class PairwiseTask(RankingTask):
     def __init__(self, graph: Graph, task: Task, settings: Settings) -> None:
         super().__init__(graph, task, settings)
         labels = self.task.labels
-        self._bags = self.pack(self.features)
+        self._bags = gather_all([self.block(*each) for each in self.features.items()])
         self._pairs = np.column_stack([row_numbers(labels), labels.indices])
         counts = column_counts(labels)
         base = settings.task_base_degree / counts[counts > 0].min()

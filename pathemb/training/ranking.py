@@ -6,12 +6,12 @@ from abc import ABC, abstractmethod
 import numpy as np
 
 from pathemb.arrays import Array, Matrix, column_counts, ones_like
+from pathemb.bags import Block
 from pathemb.graph import Graph
-from pathemb.kernels.items import Bags
 from pathemb.machine import Crew
 from pathemb.ranking.scan import Scanner
 from pathemb.settings import Settings
-from pathemb.table import Layout, bags_of
+from pathemb.table import Layout
 from pathemb.task import Task
 
 
@@ -40,12 +40,10 @@ class RankingTask(ABC):
         if settings.ignore_feature_weights:
             self.features = {kind: ones_like(matrix) for kind, matrix in self.features.items()}
 
-    def pack(self, features: dict[str, Matrix]) -> Bags:
-        firsts = [self.layout[kind].start for kind in features]
-        bags = bags_of(list(features.values()), firsts, [self.layout.numbers[kind] for kind in features])
-        for kind, matrix in features.items():
-            self.reached[self.layout[kind]] |= self.task.frequency(matrix) > 0
-        return bags
+    def block(self, kind: str, matrix: Matrix) -> Block:
+        """Makes a matrix over one type's nodes a part of the items' bags."""
+        self.reached[self.layout[kind]] |= self.task.frequency(matrix) > 0
+        return Block(matrix, self.layout[kind].start, self.layout.numbers[kind])
 
     def feature_factors(self, trained: Array) -> Array:
         """The weight of each row of the table as a feature of a new item."""

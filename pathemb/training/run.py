@@ -116,10 +116,12 @@ class Run:
             self._advance(trainer, "Validating")
         trainer.check_finite()
         self.report(Progress("Scoring held-out items", 0, 1))
-        trainer.network = None
-        shortlist = shortlist_for(trainer.ranker(), split.held, settings.seed, self.crew)
+        ranker = trainer.ranker()
         del trainer
         self.checkpoint.release()
+        release_memory()
+        shortlist = shortlist_for(ranker, split.held, settings.seed, self.crew)
+        del ranker
         found = assess(split, shortlist, settings, self.crew)
         self.report(Progress("Scoring held-out items", 1, 1))
         return found | {"passes": passes, "checks": checks}
@@ -134,7 +136,6 @@ class Run:
             self._advance(trainer, "Training")
         trainer.check_finite()
         trainer.network = None  # Its tables make room for smoothing.
-        release_memory()
 
         history["training"] = record = trainer.record | {"smoothing_rounds": 0}
         if settings.smoothing and not earlier:
@@ -154,6 +155,7 @@ class Run:
                 arrays |= {name: values for name, values in earlier.arrays.items() if name.startswith("blend")}
         if settings.objective == "default":
             fill(graph, trainer.table, trainer.trained, self.crew)
+        release_memory()
         return Model(replace(graph.uncached(), properties={}, task=task), settings, arrays, history)
 
     def _advance(self, trainer: Trainer, stage: str) -> None:

@@ -6,7 +6,7 @@ import numpy as np
 
 from pathemb.arrays import Array, Matrix, compact, reciprocal, unit_rows
 from pathemb.graph import Graph
-from pathemb.machine import Crew
+from pathemb.machine import Crew, release_memory
 from pathemb.metapath import hops_from
 from pathemb.table import Layout, add_pooled, aligned
 
@@ -32,6 +32,7 @@ def smooth(graph: Graph, table: Array, trained: Array, most_rounds: int, crew: C
     It stops early if the vectors come to span only a few directions, since they would soon all be alike.
     Then the signs of each starting vector are added back, which keeps a node's nearest neighbours apart from the rest.
     """
+    release_memory()
     layout, factors = Layout(graph), reciprocal(np.sqrt(degrees(graph)))
     factors /= factors.max()
 
@@ -44,6 +45,9 @@ def smooth(graph: Graph, table: Array, trained: Array, most_rounds: int, crew: C
     detail = np.concatenate(
         [np.packbits(part > 0, axis=1) for part in np.array_split(table[: layout.size], 1 + layout.size // _BLOCK)]
     )
+    private = graph.uncached()
+    hops = {kind: [(hop.matrix, layout[hop.end]) for hop in hops_from(private, kind)] for kind in graph.nodes}
+    release_memory()
     pairs = np.random.default_rng(0).choice(np.flatnonzero(trained), (2, 8192))
     for done in range(most_rounds):
         least = min(_EARLY_RANK if done < most_rounds / 3 else _LATE_RANK, table.shape[1] / 4)
@@ -51,8 +55,7 @@ def smooth(graph: Graph, table: Array, trained: Array, most_rounds: int, crew: C
         if np.square(np.einsum("ij,ij->i", *table[pairs])).mean() > 1 / least:
             break
         for kind in graph.nodes:
-            hops = [(hop.matrix, layout[hop.end]) for hop in hops_from(graph, kind)]
-            _average(table, layout[kind], hops, factors, crew)
+            _average(table, layout[kind], hops[kind], factors, crew)
             _centre(table[layout[kind]], trained[layout[kind]], crew)
         yield
     crew.split(restore, layout.size, 2048)

@@ -1,7 +1,5 @@
 """Feeding the kernels of the default ranking objective."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from pathemb.arrays import (
@@ -11,8 +9,8 @@ from pathemb.arrays import (
     reciprocal,
     row_counts,
     row_norms,
-    scale_columns,
 )
+from pathemb.bags import bag_sizes, gather
 from pathemb.graph import Graph
 from pathemb.kernels import pool, softmax
 from pathemb.kernels.lanes import LANES
@@ -36,8 +34,14 @@ class SoftmaxTask(RankingTask):
     def __init__(self, graph: Graph, task: Task, settings: Settings) -> None:
         super().__init__(graph, task, settings)
         task, dim, negatives = self.task, settings.dim or 0, settings.task_negatives
-        features = replace(task, features=self.features).with_own(graph.nodes, settings.own_weight)
-        self.bags = self.pack({kind: scale_columns(matrix, task.rarity(kind)) for kind, matrix in features.items()})
+        parts = [(kind, matrix, 1.0) for kind, matrix in self.features.items()]
+        if settings.own_weight and (own := task.own_nodes(graph.nodes)) is not None:
+            parts.append((str(task.item_type), own, settings.own_weight))
+        # Bags are gathered a batch at a time, which spares a copy of the graph.
+        self._blocks = [
+            self.block(kind, matrix)._replace(factors=weight * task.rarity(kind)) for kind, matrix, weight in parts
+        ]
+        self._sizes = bag_sizes(self._blocks)
 
         counts = task.popularity()
         chances = np.where(counts > 0, counts ** (settings.task_noise_power or 0.0), 0)
@@ -50,7 +54,7 @@ class SoftmaxTask(RankingTask):
         self.state["learned_squares"] = self._learned_squares = np.zeros_like(self.learned)
         self._rates = np.array([settings.type_rate] * len(graph.nodes) + [settings.target_bias_rate])
 
-        self._sizes, width = np.diff(self.bags.indptr) + row_counts(task.labels), width_of(dim)
+        self._term_counts, width = self._sizes + row_counts(task.labels), width_of(dim)
         self.work_per_sample += negatives / 32
         self.least_chunks = settings.passes or 1
         batches = int(np.clip(len(task.labelled) // _ITEMS_PER_BATCH // 2 * 2, 2, 32))
@@ -84,17 +88,18 @@ class SoftmaxTask(RankingTask):
 
     def start_targets(self, table: Array, fresh: Array, crew: Crew) -> None:
         """Each `fresh` target starts along its items' features: a random projection of its TF-IDF profile."""
-        task, bags, targets = self.task, self.bags, table[self.target_rows]
+        task, targets = self.task, table[self.target_rows]
         chosen = fresh[self.target_rows] & (column_counts(task.labels) > 0)
         if task.target_type in self.features:  # Its rows would be read and written at once.
             return
         targets *= np.where(chosen, np.float32(1e-6), 1)[:, None]  # Not zero, which has no direction to learn from.
-        items = Matrix((bags.weights, bags.rows, bags.indptr), shape=(len(task.items), self.layout.size))
         every_weight = task.item_weights
         ones, factors = np.ones(self.layout.size, np.float32), chosen.astype(np.float32)
         for first in range(0, len(task.items), _ITEMS_AT_ONCE):
             weights = every_weight[first : first + _ITEMS_AT_ONCE]
-            add_pooled(items, ones, table, pooled := aligned(len(weights), table.shape[1]), crew, first)
+            bags = gather(self._blocks, np.arange(first, first + len(weights), dtype=np.int32), self._sizes)
+            items = Matrix((bags.weights, bags.rows, bags.indptr), shape=(len(weights), self.layout.size))
+            add_pooled(items, ones, table, pooled := aligned(len(weights), table.shape[1]), crew)
             pooled *= (weights * reciprocal(row_norms(pooled)))[:, None]
             pool.spread_rows(task.labels.indptr[first:], task.labels.indices, factors, pooled, targets)
         length = np.float32(_START_SPREAD * np.sqrt(self.settings.dim or 0))
@@ -105,7 +110,7 @@ class SoftmaxTask(RankingTask):
         items = random.permutation(np.searchsorted(self._cumulative[:-1], strata, side="right").astype(np.int32))
         steps = -(-samples // (BATCH * len(self._terms)))
         batches = np.array_split(items, steps * len(self._terms))
-        most = max(int(self._sizes[batch].sum()) for batch in batches) + self.settings.task_negatives
+        most = max(int(self._term_counts[batch].sum()) for batch in batches) + self.settings.task_negatives
         if most > self._terms.shape[1]:
             self._terms = np.empty((len(self._terms), 2 * most), softmax.TERM)
         totals = np.zeros(2)
@@ -120,7 +125,8 @@ class SoftmaxTask(RankingTask):
 
         def find(n: int) -> None:
             batch = softmax.Batch(self._terms[n], self._vectors[n], self._shared[n], *self._scratch[n])
-            counts[n] = softmax.find_gradients(table, self.bags, self.targets, batches[n], *objective, seeds[n], batch)
+            bags = gather(self._blocks, batches[n], self._sizes)
+            counts[n] = softmax.find_gradients(table, bags, self.targets, batches[n], *objective, seeds[n], batch)
 
         crew.run(find, len(batches))
         return counts
