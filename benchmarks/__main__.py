@@ -6,33 +6,39 @@ from pathlib import Path
 
 from benchmarks.database import database
 from benchmarks.harness import Bench
-from benchmarks.quality import classification, races, ranking
+from benchmarks.quality import classification, equal_samples, races, ranking
+from benchmarks.steps import sizes
+from benchmarks.threads import threads
 from benchmarks.throughput import cliffs, throughput
-from benchmarks.waits import interfaces, scale, sizes
+from benchmarks.waits import interfaces
 
-PARTS = {
-    part.__name__: part
-    for part in (throughput, ranking, classification, races, interfaces, database, scale, cliffs, sizes)
-}
+_PARTS = throughput, threads, equal_samples, ranking, classification, races, interfaces, database, cliffs, sizes
+PARTS = {part.__name__: part for part in _PARTS}
 
-parser = argparse.ArgumentParser(
-    "python -m benchmarks", description="Prints a Markdown table; fails on a missed bound."
-)
-parser.add_argument("data", type=Path, help="a folder with aan, vis, acm_labels, aminer_labels and blogcatalog")
-parser.add_argument("--original", type=Path, help="the original program's binary, with tables of 10^7 entries")
-parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS))
-parser.add_argument("--largest", type=float, default=1e8, help="edges in the largest generated graph")
-parser.add_argument("--work", type=Path, help="where temporary files go; 100M edges need 20 GB")
-arguments = parser.parse_args()
-with tempfile.TemporaryDirectory(dir=arguments.work) as work:
-    bench = Bench(
-        arguments.data, Path(work), arguments.original and arguments.original.resolve(), int(arguments.largest)
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        "python -m benchmarks", description="Prints a Markdown table; fails on a missed bound."
     )
-    print("| Measure | Result | Bound | |\n|---|---|---|---|")
-    for name in arguments.only:
-        try:
-            PARTS[name](bench)
-        except Exception:  # A peer that is missing or fails should not cost the rest of a long run.
-            traceback.print_exc()
-            bench.misses.append(f"the part {name}, which failed")
-sys.exit(f"Missed: {'; '.join(bench.misses)}" if bench.misses else 0)
+    parser.add_argument("data", type=Path, help="a folder with aan, vis, acm_labels, aminer_labels and blogcatalog")
+    parser.add_argument("--original", type=Path, help="the original program's binary, with tables of 10^7 entries")
+    parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS))
+    parser.add_argument("--largest", type=float, default=1e8, help="edges in the largest generated graph")
+    parser.add_argument("--work", type=Path, help="where temporary files go; 100M edges need 40 GB")
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory(dir=arguments.work) as work:
+        bench = Bench(
+            arguments.data, Path(work), arguments.original and arguments.original.resolve(), int(arguments.largest)
+        )
+        print("| Measure | Result | Bound | |\n|---|---|---|---|")
+        for name in arguments.only:
+            try:
+                PARTS[name](bench)
+            except Exception:  # A peer that is missing or fails should not cost the rest of a long run.
+                traceback.print_exc()
+                bench.misses.append(f"the part {name}, which failed")
+    sys.exit(f"Missed: {'; '.join(bench.misses)}" if bench.misses else 0)
+
+
+if __name__ == "__main__":
+    main()

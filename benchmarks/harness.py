@@ -49,11 +49,13 @@ class Bench:
     misses: list[str] = field(default_factory=list, compare=False)
 
     @cache  # noqa: B019
-    def generated(self, edges: int, suffix: str = "") -> Path:
-        """A generated graph as a folder of text, or in the format of `suffix`."""
+    def generated(self, edges: int, suffix: str) -> Path:
+        """A generated graph in the format of `suffix`; with none, as a folder of text."""
         path = self.work / f"skewed{edges}{suffix}"
-        if not path.exists():
+        if suffix == ".pathemb":
             pathemb.convert(skewed(edges), path)
+        else:
+            command(PATHEMB, "convert", self.generated(edges, ".pathemb"), path)
         return path
 
     def note(self, name: str, text: str) -> None:

@@ -14,14 +14,18 @@ from pathemb.metapath import hops_from
 from pathemb.table import Layout
 
 
-def original(binary: Path, folder: Path, *flags: object, task: bool = False) -> dict[str, float]:
-    """Seconds for reading and for training, from when it prints its lines. Setting up counts as neither."""
+def original_flags(folder: Path, *flags: object, task: bool = False) -> list[object]:
     files = {"-network": "network.txt", "-node2type": "node_type.txt"}
     if task:
         files |= {"-train": "train_target.txt", "-train_f": "train_feature.txt"}
         files |= {"-test": "test_target.txt", "-test_f": "test_feature.txt"}
-    arguments = ["stdbuf", "-oL", binary, "-threads", 2, "-size", 128, "-output", "/dev/null", *flags]
-    arguments += [part for flag, name in files.items() for part in (flag, folder / name)]
+    inputs = (part for flag, name in files.items() if (folder / name).exists() for part in (flag, folder / name))
+    return ["-threads", 2, "-size", 128, *inputs, *flags, *["-output", "/dev/null"] * ("-output" not in flags)]
+
+
+def original(binary: Path, folder: Path, *flags: object, task: bool = False) -> dict[str, float]:
+    """Seconds for reading and for training, from when it prints its lines. Setting up counts as neither."""
+    arguments = ["stdbuf", "-oL", binary, *original_flags(folder, *flags, task=task)]
     began, found, progress = time.perf_counter(), {}, []
     with subprocess.Popen(list(map(str, arguments)), stdout=subprocess.PIPE, text=True) as process:
         for line in process.stdout:

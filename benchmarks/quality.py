@@ -1,7 +1,9 @@
 """How good the vectors are, what each part adds, and how soon they are as good as the peers'."""
 
 from collections.abc import Callable, Iterable
+from functools import partial
 from itertools import product
+from pathlib import Path
 
 import numpy as np
 from scipy import sparse
@@ -16,6 +18,7 @@ from pathemb.table import Layout
 SEEDS = (0, 1, 2)
 FLOORS = {"vis": (0.60, 0.18, 0.57, 0.16), "aan": (0.56, 0.205, 0.535, 0.19)}
 LABELLED = {"acm_labels": 0.85, "aminer_labels": 0.70, "blogcatalog": 0.28}
+GROWING_PASSES = [{"passes": passes, "validation": False} for passes in (1, 2, 3, 4, 6, 8, 12, 20)]
 WITHOUT = {
     "recency": {"recency": 0},
     "the item as its own feature": {"own_weight": 0},
@@ -46,8 +49,8 @@ def ranking(bench: Bench) -> None:
         bench.check(f"`{' '.join(['pathemb train', *options])}` on aan", seconds, " s", must, at_most=True)
 
 
-def all_vectors(model: pathemb.Model) -> np.ndarray:
-    return model.arrays["table"][: model.graph.node_count]
+def model_f1(folder: Path, model: pathemb.Model) -> float:
+    return scoring.macro_f1(model.graph, model.arrays["table"][: model.graph.node_count], folder)
 
 
 def classification(bench: Bench) -> None:
@@ -56,7 +59,7 @@ def classification(bench: Bench) -> None:
         graph = pathemb.load(folder)
         runs = [timed(lambda seed=seed, graph=graph: pathemb.train(graph, dim=128, seed=seed)) for seed in SEEDS]
         seconds = np.mean([seconds for seconds, _ in runs])
-        score = np.mean([scoring.macro_f1(graph, all_vectors(model), folder) for _, model in runs])
+        score = np.mean([model_f1(folder, model) for _, model in runs])
         bench.check(f"Macro-F1 on {name}", score, "", floor, f"{seconds:.1f} s")
         theirs, _, vectors = peers.gensim_walks(graph)
         bench.check(
@@ -68,12 +71,7 @@ def classification(bench: Bench) -> None:
         )
         theirs, vectors = peers.cleora(graph)
         quality = scoring.macro_f1(graph, vectors, folder)
-        ours = time_to(
-            quality,
-            graph,
-            growing_budgets(graph),
-            lambda model, g=graph, f=folder: scoring.macro_f1(g, all_vectors(model), f),
-        )
+        ours = time_to(quality, graph, growing_budgets(graph), partial(model_f1, folder))
         bench.note(f"Time to pycleora's {quality:.3f} on {name}", f"{ours:.2f} s against {theirs:.1f} s")
         for part, settings in {
             "smoothing": {"smoothing": 0},
@@ -81,8 +79,35 @@ def classification(bench: Bench) -> None:
         }.items():
             bench.note(
                 f"{name} without {part}",
-                f"{scoring.macro_f1(graph, all_vectors(pathemb.train(graph, **settings)), folder):.3f}",
+                f"{model_f1(folder, pathemb.train(graph, **settings)):.3f}",
             )
+
+
+def equal_samples(bench: Bench) -> None:
+    """The original's objective and budget in both programs, and how soon the defaults reach the original's quality."""
+    if not bench.original:
+        return
+    output = bench.work / "original.txt"
+    for name in (*LABELLED, *FLOORS):
+        folder, ranks = bench.data / name, name in FLOORS
+        graph = pathemb.load(folder)
+        if ranks:
+            flags, budgets = ("-samples", 10, "-omega", 0.8, "-lr_emb", 0.1, "-pred", output), GROWING_PASSES
+            of_file, of_model = scoring.map_at_3_of_file, lambda model, f=folder: scoring.ranking(model, f)[0]
+        else:
+            flags, budgets = ("-samples", 10, "-output", output), growing_budgets(graph)
+            of_file, of_model = partial(scoring.macro_f1_of_file, graph, folder), partial(model_f1, folder)
+        ours, theirs, seconds = [], [], []
+        for seed in SEEDS:  # The original takes its seed from the clock.
+            command(PATHEMB, "classic", *peers.original_flags(folder, *flags, "-seed", seed, task=ranks))
+            ours.append(of_file(output))
+            seconds.append(peers.original(bench.original, folder, *flags, task=ranks)["training"])
+            theirs.append(of_file(output))
+        bench.note(
+            f"{'MAP@3' if ranks else 'Macro-F1'} on {name} at 10M samples, against the original",
+            f"{np.mean(ours):.3f} against {np.mean(theirs):.3f} in {min(seconds):.1f} s; "
+            f"the defaults reach that in {time_to(np.mean(theirs), graph, budgets, of_model):.2f} s",
+        )
 
 
 def growing_budgets(graph: pathemb.Graph) -> list[dict]:
@@ -108,10 +133,9 @@ def races(bench: Bench) -> None:
     graph = pathemb.load(folder)
     task, layout = graph.task, Layout(graph)
     test = read_items(graph, task, folder / "test_feature.txt", folder / "test_target.txt").task
-    budgets = [{"passes": passes, "validation": False} for passes in (1, 2, 3, 4, 6, 8, 12, 20)]
 
     def race(name: str, quality: float, seconds: float, must: float) -> None:
-        ours = time_to(quality, graph, budgets, lambda model: scoring.ranking(model, folder)[1])
+        ours = time_to(quality, graph, GROWING_PASSES, lambda model: scoring.ranking(model, folder)[1])
         bench.check(
             f"Time to {name} MAP@10 on aan",
             seconds / ours,
@@ -152,9 +176,7 @@ def races(bench: Bench) -> None:
         server.project(peers.adjacency(graph))
         seconds, vectors = server.embed("node2vec", embeddingDimension=128)
     quality = max(scoring.macro_f1(graph, vectors, folder), 0.597)
-    ours = time_to(
-        quality, graph, growing_budgets(graph), lambda model: scoring.macro_f1(graph, all_vectors(model), folder)
-    )
+    ours = time_to(quality, graph, growing_budgets(graph), partial(model_f1, folder))
     bench.check(
         "Time to Neo4j node2vec's Macro-F1 on aminer_labels",
         seconds / ours,

@@ -40,3 +40,20 @@ def macro_f1(graph: pathemb.Graph, vectors: np.ndarray, folder: Path) -> float:
     )
     scores = OneVsRestClassifier(LogisticRegression(C=10, max_iter=1000)).fit(x[fit], y[fit]).decision_function(x[~fit])
     return f1_score(y[~fit], (-scores).argsort(1).argsort(1) < y[~fit].sum(1, keepdims=True), average="macro")
+
+
+def macro_f1_of_file(graph: pathemb.Graph, folder: Path, file: Path) -> float:
+    from gensim.models import KeyedVectors
+
+    found, vectors = KeyedVectors.load_word2vec_format(file), np.zeros((graph.node_count, 128), np.float32)
+    vectors[sum(graph.nodes.values(), Keys()).find(found.index_to_key)] = found.vectors
+    return macro_f1(graph, vectors, folder)
+
+
+def map_at_3_of_file(file: Path) -> float:
+    """From the lines of the original's -pred."""
+    items, targets, labels, scores = np.loadtxt(file, str, delimiter="\t", comments=None, unpack=True)
+    rows, columns = (np.unique(names, return_inverse=True)[1] for names in (items, targets))
+    scores, shape = scores.astype(float), (rows.max() + 1, columns.max() + 1)
+    true = from_cells(rows, columns, labels.astype(float) > 0, shape)
+    return float(measures(from_cells(rows, columns, scores - scores.min() + 1, shape), true, (3,))["map@3"].mean())

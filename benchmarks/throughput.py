@@ -23,7 +23,7 @@ def network_of(folder) -> Graph:
 
 
 def throughput(bench: Bench) -> None:
-    aan, large = bench.data / "aan", bench.generated(10**7)
+    aan, large = bench.data / "aan", bench.generated(10**7, "")
     rates = {"aan": rate(network_of(aan), 40 * 10**6), "large": rate(network_of(large), 40 * 10**6)}
     joint = rate(pathemb.load(aan), 20 * 10**6, network_share=0.8, task_rate=0.1)
 
@@ -46,12 +46,6 @@ def throughput(bench: Bench) -> None:
         against("Joint training, aan, against the original", joint, theirs, 8)
     seconds, pairs, _ = peers.gensim_walks(network_of(aan), walks=2)
     against("Network samples, aan, against gensim", rates["aan"], pairs / seconds / 1e6, 5)
-    for name, folder in (("aan", aan), ("1M nodes", large)):
-        graph = network_of(folder)
-        one, two = np.max(
-            [[rate(graph, 30 * 10**6, 1, threads=threads) for threads in (1, 2)] for _ in range(3)], axis=0
-        )
-        against(f"Two threads against one, {name}", two, one, 1.8)
     limits(bench, rates)
 
 
