@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -29,6 +29,8 @@ from pathemb.settings import Settings
 from pathemb.storage import pack_graph, unpack_graph
 from pathemb.table import Layout
 from pathemb.task import Task
+
+_ITEMS_AT_ONCE = 65_536
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -206,11 +208,13 @@ class Model:
     def _item_vectors(self) -> Array:
         """An item's row only says what a link to it means. Its own vector adds what its features say."""
         task, kind = self.ranker.task, str(self.ranker.task.item_type)
+        table, nodes = self.arrays["table"][self._layout[kind]], self.graph.nodes[kind].find(task.items)
+        vectors, task = unit_rows(table), replace(task, features=task.with_own(self.graph.nodes))
         with Crew() as crew:
-            pooled = self.ranker.encoder.encode(task.with_own(self.graph.nodes), len(task.items), crew)
-        vectors, nodes = unit_rows(self.arrays["table"][self._layout[kind]]), self.graph.nodes[kind].find(task.items)
-        described = (nodes >= 0) & pooled.any(axis=1)
-        vectors[nodes[described]] = unit_rows(pooled[described])
+            for rows in np.array_split(np.arange(len(nodes)), 1 + len(nodes) // _ITEMS_AT_ONCE):
+                pooled = self.ranker.encoder.encode(task.take(rows).features, len(rows), crew)
+                described = (nodes[rows] >= 0) & pooled.any(axis=1)
+                vectors[nodes[rows][described]] = unit_rows(pooled[described])
         return vectors
 
 

@@ -1,12 +1,17 @@
+import csv
 import gzip
 from pathlib import Path
+from unittest import mock
 
 import pandas as pd
 import polars as pl
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import pathemb
 from pathemb import PathembError
+from pathemb_text import scanner
 from tests.graphs import contents, edges_of
 
 PAPERS = 'paper,year,venue,title\n007,2020,VIS,"Graphs, drawn"\nNA,2021,,Trees drawn\n1e5,2021,Vis,\n'
@@ -92,6 +97,40 @@ def test_choosing_types_and_relations():
 def test_bad_tables(changed, message):
     with pytest.raises(PathembError, match=message):
         load(**changed)
+
+
+@given(
+    titles=st.lists(st.text('ab ,;\t"\n', max_size=12).map(lambda text: f"x{text}x"), min_size=1, max_size=30),
+    separator=st.sampled_from(",;\t"),
+    ending=st.sampled_from(["\n", "\r\n"]),
+    quoting=st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
+)
+def test_quoted_cells_come_back_wherever_the_pieces_are_cut(titles, separator, ending, quoting):
+    def write(*extra):
+        with Path("t.csv").open("w", newline=ending) as file:
+            writer = csv.writer(file, delimiter=separator, quoting=quoting, lineterminator="\n")
+            writer.writerows([("id", "title"), *enumerate(titles), *extra])
+
+    with mock.patch.object(scanner, "_CHUNK", 32):
+        write()
+        assert pathemb.load("t.csv:id=Paper").properties["Paper"]["title"].to_list() == titles
+        write(("", "no id"))
+        with pytest.raises(PathembError, match=f"line {len(titles) + ''.join(titles).count(chr(10)) + 2}: id is empty"):
+            pathemb.load("t.csv:id=Paper")
+
+
+def test_empty_quotes_hold_their_place_between_spaces():
+    Path("t.csv").write_text('"id" "venue" "year"\n"a" "" 2020\n"b" "VIS" 2021\n')
+    assert pathemb.load("t.csv:id=Paper").properties["Paper"]["venue"].to_list() == [None, "VIS"]
+
+
+@pytest.mark.parametrize("cell", ['"never closed', '"a "b" c"'])
+def test_faulty_quotes_in_a_long_table(monkeypatch, cell):
+    monkeypatch.setattr(scanner, "_CHUNK", 32)
+    rows = [f"{n},{cell if n == 20 else 'plain'}\n" for n in range(100)]
+    Path("t.csv").write_text("id,title\n" + "".join(rows))
+    with pytest.raises(PathembError, match=r"line 22: .*Close the quotes"):
+        pathemb.load("t.csv:id=Paper")
 
 
 def test_text_stays_text_in_a_spreadsheet_and_comes_back():

@@ -1,16 +1,17 @@
 """One table, from a CSV, TSV or Parquet file or a data frame, as people save them."""
 
 import csv
-import io
 from collections.abc import Sequence
-from dataclasses import dataclass
-from itertools import islice
+from dataclasses import dataclass, replace
+from itertools import islice, pairwise
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import polars as pl
 
-from pathemb.plugin import PathembError, property_column, unknown
+from pathemb.plugin import PathembError, as_typed, property_column, unknown
+from pathemb_text.scanner import LINE_END, WHITESPACE, Dialect, Records, scan
 from pathemb_text.source import decode, numbers, read_bytes
 
 LINE = "\0line"
@@ -20,11 +21,15 @@ _PREAMBLE = 30
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    """The column LINE has each row's line or row number. In a table `from_text`, every other column is text."""
+    """The column LINE has each row's line or row number. In a table `from_text`, every other column is text.
+
+    Text from a file is held as categories. Where it is `escaped`, formulas have an apostrophe in front.
+    """
 
     name: str
     frame: pl.DataFrame
     from_text: bool = False
+    escaped: bool = False
 
     @property
     def columns(self) -> list[str]:
@@ -42,9 +47,14 @@ class Table:
             raise PathembError(f"{self.name}: {unknown('column', name, self.columns)}")
         return self.frame[found]
 
+    def as_text(self, values: pl.Series) -> pl.Series:
+        texts = values.cast(pl.String)
+        return as_typed(texts.to_frame()).to_series() if self.escaped else texts
+
     def values(self, name: str) -> pl.Series:
         """A column as a property. Text becomes numbers where nothing is lost by it: 007 stays as it is."""
         column = self.frame[name]
+        column = self.as_text(column) if isinstance(column.dtype, pl.Categorical) else column
         if not self.from_text:
             return column
         if column.str.contains(r"^(0|-?[1-9]\d{0,17})$").all():
@@ -58,7 +68,7 @@ def _plain(name: str) -> str:
 
 def from_frame(name: str, frame: Any) -> Table:
     if isinstance(frame, pl.LazyFrame):
-        frame = frame.collect()
+        frame = frame.collect(engine="streaming")
     elif not isinstance(frame, pl.DataFrame):  # pandas, without the need for pyarrow
         frame = pl.DataFrame({str(label): _from_pandas(values) for label, values in frame.items()})
     return Table(name, frame.with_row_index(LINE, offset=1))
@@ -70,59 +80,49 @@ def _from_pandas(values: Any) -> pl.Series:
     return property_column(values.astype(object).where(values.notna(), None).tolist())
 
 
+def categorical() -> pl.Categorical:
+    """A type of text that takes four bytes a cell. Its dictionary is its own, and is freed with it."""
+    return pl.Categorical(pl.Categories.random())
+
+
 def read_table(path: Path, expected: Sequence[Sequence[str]]) -> Table:
     """`expected` has sets of column names. The header is the first line that has all of one of them."""
     data = read_bytes(path)
     if ".parquet" in (suffix.lower() for suffix in path.suffixes):
         try:
-            return from_frame(str(path), pl.read_parquet(bytes(data)))
+            return from_frame(str(path), pl.scan_parquet(bytes(data)).cast({pl.String: categorical()}))
         except pl.exceptions.PolarsError as error:
             raise PathembError(f"{path} is not a whole Parquet file: {error}. Write it again.") from None
-    text = io.StringIO(decode(data, path), newline=None)
-    skipped, separator, names = _header(list(islice(text, _PREAMBLE)), expected, path)
-    text.seek(0)
-    for _ in range(skipped + 1):
-        text.readline()
-    # A spare column catches rows that are too long.
-    schema = dict.fromkeys(map(str, range(len(names) + 1)), pl.String)
-    frame = _parse(text.read(), separator, schema, path, skipped + 2)
-    cells = pl.col(*schema)
-    frame = frame.with_columns(cells.str.strip_chars().replace("", None))
-    first, alone = pl.col("0").fill_null(""), pl.all_horizontal(pl.col(*list(schema)[1:]).is_null())
-    comment = first.str.starts_with("# ") | (first.str.starts_with("#") & alone & (len(names) > 1))
-    frame = frame.filter(~comment & ~(alone & (first == "")))
-    if len(long := frame.filter(pl.col(str(len(names))).is_not_null())):
-        raise PathembError(
-            f"{path}, line {long[LINE][0]}: more fields than the header's {len(names)}. "
-            f"Put quotes round a value that contains {separator!r}."
-        )
-    if not len(frame):
-        raise PathembError(f"{path} has a header but no rows. Add some, or leave the table out.")
-    named = {name: str(number) for number, name in reversed(list(enumerate(names))) if name}
-    for name in (name for name in named if names.count(name) > 1):
+    ends = [0, *islice((found.end() for found in LINE_END.finditer(data)), _PREAMBLE)]
+    ends += [len(data)] * (len(ends) <= _PREAMBLE)
+    top = [decode(data[start:end], path, line) for line, (start, end) in enumerate(pairwise(ends), 1)]
+    skipped, separator, names = _header(top, expected, path)
+    for name in (name for name in names if name and names.count(name) > 1):
         raise PathembError(f"{path}, line {skipped + 1}: two columns are called {name!r}. Rename one.")
-    return Table(str(path), frame.select(LINE, *(pl.col(named[name]).alias(name) for name in names if name)), True)
+    dialect = Dialect(WHITESPACE if separator == " " else ord(separator), quotes=True, table=True)
+    records = _rows(scan(data[ends[skipped + 1] :], dialect, path, skipped + 2), len(names), separator)
+    cells = records.words.replace("", None).extend_constant(None, 1).cast(categorical())  # The field -1 is empty.
+    columns = {name: cells.gather(records.column(number)) for number, name in enumerate(names) if name}
+    return Table(str(path), pl.DataFrame({LINE: pl.Series(records.lines, dtype=pl.UInt32), **columns}), True)
 
 
-def _parse(body: str, separator: str, schema: dict[str, Any], path: Path, first_line: int) -> pl.DataFrame:
-    """polars is fast, and Python's reader knows lines and copes with quotes that are typed by hand."""
-    if '"' not in body and separator != " ":
-        heading = separator.join(schema) + "\n"
-        frame = pl.read_csv(
-            (heading + body).encode(), separator=separator, infer_schema=False, truncate_ragged_lines=True
-        )
-        return frame.with_row_index(LINE, offset=first_line)
-    reader = csv.reader(io.StringIO(body), delimiter=separator, skipinitialspace=True, strict=separator != "\t")
-    rows, line, padding = [], first_line, [None] * len(schema)
-    try:
-        for row in reader:
-            rows.append((line, *(row + padding)[: len(schema)]))
-            line = first_line + reader.line_num
-    except csv.Error as error:
-        raise PathembError(
-            f"{path}, line {line}: {error}. Close the quotes, and double any quote inside them."
-        ) from None
-    return pl.DataFrame(rows, schema={LINE: pl.UInt32, **schema}, orient="row")
+def _rows(records: Records, width: int, separator: str) -> Records:
+    """Without padding, comments and empty rows."""
+    records = replace(records, words=records.words.str.strip_chars())
+    words, first = records.words, records.column(0)
+    filled = np.append((words != "").to_numpy(), False)
+    alone = np.ones(len(records), bool)
+    for number in range(1, width + 1):
+        alone &= ~filled[records.column(number)]
+    marked, remark = (words.str.starts_with(start).to_numpy()[first] for start in ("#", "# "))
+    if (skipped := remark | (alone & (~filled[first] | (marked & (width > 1))))).any():
+        records = records.take(~skipped)
+    if not len(records):
+        raise PathembError(f"{records.path} has a header but no rows. Add some, or leave the table out.")
+    if (long := filled[records.column(width)]).any():
+        remedy = f"Put quotes round a value that contains {separator!r}."
+        raise records.error(int(np.argmax(long)), f"more fields than the header's {width}. {remedy}")
+    return records
 
 
 def _header(lines: list[str], expected: Sequence[Sequence[str]], path: Path) -> tuple[int, str, list[str]]:
@@ -132,7 +132,7 @@ def _header(lines: list[str], expected: Sequence[Sequence[str]], path: Path) -> 
             separator,
             [name.strip() for name in next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])],
         )
-        for number, line in enumerate(line[:65_536].strip("\n").lstrip("#") for line in lines)
+        for number, line in enumerate(line[:65_536].strip("\r\n").lstrip("#") for line in lines)
         for separator in _SEPARATORS
     ]
     for wanted in expected:

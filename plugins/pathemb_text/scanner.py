@@ -1,5 +1,6 @@
 """Splitting text into lines of fields, and numbering the distinct fields, at the speed of the disk cache."""
 
+import re
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -14,11 +15,15 @@ from pathemb_text.source import decode
 _CHUNK = 1 << 20
 _TAB, _NEWLINE, _RETURN, _SPACE, _QUOTE = b'\t\n\r "'
 WHITESPACE = 0
+LINE_END = re.compile(rb"\r\n?|\n")
 
 
 class Dialect(NamedTuple):
+    """In a table, quotes can hold line breaks, and so have to be closed."""
+
     separator: int
     quotes: bool
+    table: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,24 +67,44 @@ class Records:
 
 
 @kernel
-def _split(data: Array, separator: int, quotes: bool, text: Array, tokens: Array, counts: Array) -> tuple[int, int]:
-    """Copies each field to `text`, and notes its two hashes and its end in `tokens`. Returns the lines and fields."""
-    size, at, written, line, found, first = len(data), 0, 0, 0, 0, 0
+def _ends_line(data: Array, at: int) -> bool:
+    return bool(data[at] == _NEWLINE or data[at] == _RETURN)
+
+
+@kernel
+def _unquote(data: Array, at: int, table: bool, text: Array, written: int) -> tuple[int, int, int, bool]:
+    """Copies a quoted text. Returns the places after it in `data` and `text`, its line breaks, and if it closed."""
+    breaks = 0
+    while at < len(data) and (table or not _ends_line(data, at)):
+        byte, following = data[at], data[at + 1] if at + 1 < len(data) else 0
+        if byte == _QUOTE and following != _QUOTE:
+            return at + 1, written, breaks, True
+        breaks += _ends_line(data, at)
+        text[written] = _NEWLINE if byte == _RETURN else byte
+        at, written = at + 1 + (byte == _QUOTE or (byte == _RETURN and following == _NEWLINE)), written + 1
+    return at, written, breaks, False
+
+
+@kernel
+def _split(data: Array, dialect: Dialect, text: Array, tokens: Array, counts: Array) -> tuple[int, int, int]:
+    """Copies each field to `text`, and notes its two hashes and its end in `tokens`.
+
+    Returns the lines, the fields and the bytes done. In a table, it stops before a record whose quotes are amiss.
+    """
+    size, at, written, line, found, first, done, breaks = len(data), 0, 0, 0, 0, 0, 0, 0
+    separator = dialect.separator
     blank = _SPACE if separator == _TAB else _TAB  # A tab is padding unless it is the separator.
     while at < size:
         while at < size and (data[at] == _SPACE or data[at] == blank):
             at += 1
-        begin = end = written
-        if quotes and at < size and data[at] == _QUOTE:
-            at += 1
-            while at < size and data[at] != _NEWLINE and data[at] != _RETURN:
-                at += 1
-                if data[at - 1] == _QUOTE:
-                    if at == size or data[at] != _QUOTE:
-                        break
-                    at += 1
-                text[written] = data[at - 1]
-                end = written = written + 1
+        begin, quoted_end = written, -1
+        if dialect.quotes and at < size and data[at] == _QUOTE:
+            at, written, inner, closed = _unquote(data, at + 1, dialect.table, text, written)
+            if dialect.table and not closed:
+                return line, first, done
+            if dialect.table and (inner or separator != _TAB):  # Between tabs, a quote often just starts a text.
+                breaks, quoted_end = breaks + inner, written
+        end = written
         while at < size:
             byte = data[np.uint64(at)]
             if byte > _SPACE and byte != separator:
@@ -92,8 +117,10 @@ def _split(data: Array, separator: int, quotes: bool, text: Array, tokens: Array
                 break
             text[np.uint64(written)] = byte
             at, written = at + 1, written + 1
+        if end > quoted_end >= 0:
+            return line, first, done
         written = end
-        if end > begin or separator != WHITESPACE:
+        if end > begin or separator != WHITESPACE or quoted_end >= 0:
             one, two = np.uint64(end - begin), np.uint64(0x243F6A8885A308D3)
             for place in range(begin, end):
                 one = (one ^ (one >> np.uint64(29)) ^ text[np.uint64(place)]) * np.uint64(
@@ -102,19 +129,23 @@ def _split(data: Array, separator: int, quotes: bool, text: Array, tokens: Array
                 two = (two ^ (two >> np.uint64(31)) ^ text[np.uint64(place)]) * np.uint64(0xBF58476D1CE4E5B9)
             tokens[found, 0], tokens[found, 1], tokens[found, 2] = one, two, end
             found += 1
-        if at + 1 >= size or data[at] == _NEWLINE or data[at] == _RETURN:
+        if at + 1 >= size or _ends_line(data, at):
             while found > first and tokens[found - 1, 2] == (tokens[found - 2, 2] if found > 1 else 0):
                 found -= 1  # Spreadsheets pad short rows with empty cells.
-            counts[line], first, line = found - first, found, line + 1
+            for later in range(line + 1, line + 1 + breaks):
+                counts[later] = 0
+            counts[line], first, line, breaks = found - first, found, line + 1 + breaks, 0
             at += at + 1 < size and data[at] == _RETURN and data[at + 1] == _NEWLINE
+            done = min(at + 1, size)
         at += 1
-    return line, found
+    return line, found, done
 
 
 @kernel
 def _number(text: Array, tokens: Array, slots: Array, known: int, fields: Array, words: Array) -> tuple[int, int]:
-    """Numbers each token, and appends the new ones to `words`, a line each. Returns the count and the bytes added.
+    """Numbers each token, and appends the new ones to `words`. Returns the count and the bytes added.
 
+    Each word ends with a carriage return, which no field holds.
     A slot holds 96 bits of hash beside the number. That a billion names have one clash has a chance of 1e-11.
     """
     mask, written = len(slots) - 1, 0
@@ -130,7 +161,7 @@ def _number(text: Array, tokens: Array, slots: Array, known: int, fields: Array,
             for place in range(tokens[n - 1, 2] if n else 0, tokens[n, 2]):
                 words[written] = text[place]
                 written += 1
-            words[written] = _NEWLINE
+            words[written] = _RETURN
             written += 1
         fields[n] = (slots[slot, 1] & 0xFFFFFFFF) - 1
     return known, written
@@ -160,50 +191,55 @@ class _Vocabulary:
         return fields
 
 
-def _chunks(data: memoryview) -> list[Array]:
-    """Pieces of about a megabyte that end with a line."""
-    array, pieces, start = np.frombuffer(data, np.uint8), [], 0
-    while start < len(array):
-        end = start + _CHUNK
-        while end < len(array) and (found := bytes(data[end : end + 4096]).find(b"\n")) < 0:
-            end += 4096
-        end += found + 1 if end < len(array) else 0
-        pieces.append(array[start:end])
-        start = end
-    return pieces
+def _chunk_ends(data: memoryview) -> list[int]:
+    """Of pieces of about a megabyte that end with a line."""
+    ends = [0]
+    while ends[-1] < len(data):
+        found = LINE_END.search(data, ends[-1] + _CHUNK)
+        ends.append(found.end() if found else len(data))
+    return ends
 
 
-def scan(data: memoryview, dialect: Dialect, path: Path) -> Records:
-    vocabulary, pieces = _Vocabulary(), _chunks(data)
-    fields, counts = [np.empty(0, np.int32)], [np.empty(0, np.int32)]
-    split: dict[int, tuple[Array, Array, Array]] = {}
+def scan(data: memoryview, dialect: Dialect, path: Path, first_line: int = 1) -> Records:
+    vocabulary, ends, array = _Vocabulary(), _chunk_ends(data), np.frombuffer(data, np.uint8)
+    fields, counts = bytearray(), bytearray()  # These grow in place, where joining pieces would need twice the room.
+    split: dict[int, tuple[Array, Array, Array, int]] = {}
+    reached = 0
 
     def split_piece(n: int) -> None:
-        size = len(pieces[n]) + 1
+        size = ends[n + 1] - ends[n] + 1
         text, tokens, each = np.empty(size, np.uint8), np.empty((size, 3), np.int64), np.empty(size, np.int32)
-        lines, found = _split(pieces[n], *dialect, text, tokens, each)
-        split[n] = text, tokens[:found], each[:lines].copy()
+        lines, found, done = _split(array[ends[n] : ends[n + 1]], dialect, text, tokens, each)
+        split[n] = text, tokens[:found], each[:lines], ends[n] + done
 
     def number_pieces(numbers: range) -> None:
-        for text, tokens, each in map(split.pop, numbers):
-            fields.append(vocabulary.number(text, tokens))
-            counts.append(each)
+        nonlocal reached
+        for n in numbers:
+            if again := reached < ends[n]:  # The last piece ended within quotes.
+                ends[n] = reached
+                split_piece(n)
+            text, tokens, each, reached = split.pop(n)
+            fields.extend(vocabulary.number(text, tokens).data)
+            counts.extend(each.data)
+            if (again and reached == ends[n]) or (ends[n + 1] == len(data) > reached):
+                line = first_line + len(counts) // 4
+                cause = "a quoted value does not end with its field. Close the quotes, and double any quote inside them"
+                raise PathembError(f"{path}, line {line}: {cause}.")
 
     # Numbering has to go in order, so one thread numbers the last pieces while the others split the next.
     with Crew() as crew:
         ready = range(0)
-        for first in range(0, len(pieces), 4 * crew.size):
-            coming = range(first, min(first + 4 * crew.size, len(pieces)))
+        for first in range(0, len(ends) - 1, 4 * crew.size):
+            coming = range(first, min(first + 4 * crew.size, len(ends) - 1))
             crew.run(lambda n: split_piece(coming[n - 1]) if n else number_pieces(ready), 1 + len(coming))  # noqa: B023
             ready = coming
         number_pieces(ready)
     try:
-        words = pl.Series([vocabulary.bytes.decode()]).str.split("\n").explode().head(-1)
+        words = pl.Series([vocabulary.bytes.decode()]).str.split("\r").explode().head(-1)
     except UnicodeDecodeError:
-        words = pl.Series([decode(data, path)])  # Raises, with the line.
-    per_line = np.concatenate(counts)
+        words = pl.Series([decode(data, path, first_line)])  # Raises, with the line.
+    per_line = np.frombuffer(counts, np.int32)
     lines = np.flatnonzero(per_line)
     per_line = per_line[lines]
-    return Records(
-        path, words, np.concatenate(fields), np.cumsum(per_line, dtype=np.int64) - per_line, per_line, lines + 1
-    )
+    starts = np.cumsum(per_line, dtype=np.int64) - per_line
+    return Records(path, words, np.frombuffer(fields, np.int32), starts, per_line, lines + first_line)

@@ -32,11 +32,11 @@ def read_bytes(path: Path) -> memoryview:
     return data[3:] if bytes(data[:3]) == codecs.BOM_UTF8 else data
 
 
-def decode(data: bytes | memoryview, path: Path) -> str:
+def decode(data: bytes | memoryview, path: Path, first_line: int = 1) -> str:
     try:
         return str(data, "utf-8")
     except UnicodeDecodeError as error:
-        line = bytes(data[: error.start]).count(b"\n") + 1
+        line = bytes(data[: error.start]).count(b"\n") + first_line
         raise PathembError(f"{path}, line {line}: this is not UTF-8 text. Save the file as UTF-8.") from None
 
 
