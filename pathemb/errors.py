@@ -30,3 +30,9 @@ def choose(kind: str, name: str, choices: Collection[str]) -> str:
     if len(matches) != 1:
         raise unknown(kind, name, choices)
     return matches[0]
+
+
+def checked_count(k: int) -> int:
+    if k < 1:
+        raise PathembError(f"k is {k}. Ask for at least one result.")
+    return k

@@ -1,17 +1,19 @@
-"""Scoring a model on items that it was not trained on."""
+"""Scoring a model on items that it was not trained on, and on listed candidates."""
 
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from pathemb.arrays import Matrix, compact, row_counts
-from pathemb.errors import PathembError
+from pathemb.errors import PathembError, checked_count
 from pathemb.graph import Graph
 from pathemb.io import load_like, open_adapter
 from pathemb.links import Listed, read_items
 from pathemb.machine import Crew
 from pathemb.model import Model
 from pathemb.ranking.metrics import DEPTH, measures, summary
+from pathemb.ranking.ranker import Ranker
 
 _ITEMS_AT_ONCE = 4096
 
@@ -37,8 +39,7 @@ def score_items(
     model: Model, listed: Listed, seen: Any, k: int | tuple[int, ...], *, vectors_only: bool
 ) -> dict[str, Any]:
     ks = (k,) if isinstance(k, int) else k
-    if min(ks) < 1:
-        raise PathembError(f"k is {min(ks)}. Ask for at least one result.")
+    checked_count(min(ks))
     labelled = row_counts(listed.task.labels) > 0
     rows = np.flatnonzero(labelled & ~seen)
     if not len(rows):
@@ -67,3 +68,15 @@ def score_items(
             for among, each in parts.items()
         },
     }
+
+
+def score_candidates(ranker: Ranker, listed: Listed, *, vectors_only: bool) -> pl.DataFrame:
+    """The columns `item`, `target`, `label` and `score`, for each line of the target file."""
+    assert listed.candidates is not None and listed.pairs is not None
+    with Crew() as crew:
+        scores = ranker.score(listed.task, listed.pairs, crew, vectors_only=vectors_only)
+    lines, label = listed.candidates, pl.col("value")
+    label = label.cast(pl.Int64) if (lines["value"] % 1 == 0).all() else label
+    return lines.select(
+        item="id", target="node", label=label, score=scores[lines["row"].to_numpy(), lines["column"].to_numpy()]
+    )

@@ -64,3 +64,16 @@ def spreadsheet_safe(frame: pl.DataFrame) -> pl.DataFrame:
 
 def as_typed(frame: pl.DataFrame) -> pl.DataFrame:
     return frame.with_columns(pl.col(pl.String).str.replace(rf"^'('*{_FORMULA})", "$1"))
+
+
+def write_lines(frame: pl.DataFrame, path: Path | None) -> None:
+    """A line for each row, with tabs between the fields, to a file or else to standard output."""
+    frame = frame.with_columns(pl.col(pl.String).str.replace_many(["\t", "\n", "\r"], ["\\t", "\\n", "\\r"]))
+    if path and path.suffix.lower() in (".csv", ".tsv", ".xls"):
+        frame = spreadsheet_safe(frame)
+    text = frame.write_csv(separator="\t", include_header=False, quote_style="never")
+    if path is None:
+        print(text, end="")
+        return
+    with replacing(path) as temporary:
+        temporary.write_bytes(text.encode())

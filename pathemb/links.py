@@ -2,7 +2,6 @@
 
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,12 +10,9 @@ import polars as pl
 from pathemb.arrays import Array, Matrix, empty, from_cells, with_data
 from pathemb.derive import words
 from pathemb.errors import PathembError, choose
-from pathemb.files import replacing, spreadsheet_safe
 from pathemb.graph import Graph
 from pathemb.io import open_adapter
 from pathemb.keys import Keys
-from pathemb.machine import Crew
-from pathemb.ranking.ranker import Ranker
 from pathemb.relation import check_weights
 from pathemb.task import Task
 
@@ -123,28 +119,3 @@ def _positions(graph: Graph, kind: str, names: pl.Series) -> Array:
 
 def _ambiguous(name: str, kinds: list[str]) -> str:
     return f"Nodes of several types are called {name!r}. Write {' or '.join(f'{kind}:{name}' for kind in kinds)}."
-
-
-def score_candidates(ranker: Ranker, listed: Listed, *, vectors_only: bool) -> pl.DataFrame:
-    """The columns `item`, `target`, `label` and `score`, for each line of the target file."""
-    assert listed.candidates is not None and listed.pairs is not None
-    with Crew() as crew:
-        scores = ranker.score(listed.task, listed.pairs, crew, vectors_only=vectors_only)
-    lines, label = listed.candidates, pl.col("value")
-    label = label.cast(pl.Int64) if (lines["value"] % 1 == 0).all() else label
-    return lines.select(
-        item="id", target="node", label=label, score=scores[lines["row"].to_numpy(), lines["column"].to_numpy()]
-    )
-
-
-def write_lines(frame: pl.DataFrame, path: Path | None) -> None:
-    """A line for each row, with tabs between the fields, to a file or else to standard output."""
-    frame = frame.with_columns(pl.col(pl.String).str.replace_many(["\t", "\n", "\r"], ["\\t", "\\n", "\\r"]))
-    if path and path.suffix.lower() in (".csv", ".tsv", ".xls"):
-        frame = spreadsheet_safe(frame)
-    text = frame.write_csv(separator="\t", include_header=False, quote_style="never")
-    if path is None:
-        print(text, end="")
-        return
-    with replacing(path) as temporary:
-        temporary.write_bytes(text.encode())

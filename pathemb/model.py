@@ -13,7 +13,7 @@ import xxhash
 
 from pathemb import archive
 from pathemb.arrays import Array, best_first, reciprocal, row_norms, row_numbers, unit_rows
-from pathemb.errors import PathembError
+from pathemb.errors import PathembError, checked_count
 from pathemb.files import FilePath
 from pathemb.graph import Graph
 from pathemb.keys import Keys
@@ -76,8 +76,9 @@ class Model:
         if among not in self._scanners:
             table, bias = self._own_vectors(among), np.where(self._trained(among), np.float32(0), -np.inf)
             self._scanners[among] = Scanner(table, reciprocal(row_norms(table)), bias)
+        query = unit_rows(self._own_vectors(kind)[[position]])
         with Crew() as crew:
-            found = self._scanners[among].best(unit_rows(self._own_vectors(kind)[[position]]), _count(k) + 1, crew)
+            found = self._scanners[among].best(query, checked_count(k) + 1, crew)
         others = [cell for cell in best_first(found, k + 1)[0] if (among, found.indices[cell]) != (kind, position)]
         return [(self.graph.nodes[among][found.indices[cell]], float(found.data[cell])) for cell in others[:k]]
 
@@ -115,7 +116,7 @@ class Model:
         if items is None:
             items = self.items().take(self.items().unlabelled)
         with Crew() as crew:
-            scores = self.ranker.top(items, _count(k), crew, vectors_only=vectors_only)
+            scores = self.ranker.top(items, checked_count(k), crew, vectors_only=vectors_only)
         cells, places = best_first(scores, k)
         rows, targets = row_numbers(scores)[cells], scores.indices[cells]
         columns = [
@@ -216,9 +217,3 @@ class Model:
                 described = (nodes[rows] >= 0) & pooled.any(axis=1)
                 vectors[nodes[rows][described]] = unit_rows(pooled[described])
         return vectors
-
-
-def _count(k: int) -> int:
-    if k < 1:
-        raise PathembError(f"k is {k}. Ask for at least one result.")
-    return k

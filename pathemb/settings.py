@@ -110,11 +110,15 @@ class Settings(_Record):
         return self.changed(**{name: value for name, value in defaults.items() if getattr(self, name) is None})
 
 
+def respelled(values: Mapping[str, Any]) -> dict[str, Any]:
+    """People may type a setting's name in capitals, or with hyphens."""
+    return {name.lower().replace("-", "_"): value for name, value in values.items()}
+
+
 def read_settings(path: Path) -> dict[str, Any]:
     """The settings in a TOML file, checked. Its table `load` has options for reading the graph."""
     try:
-        values = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-        values = {name.lower().replace("-", "_"): value for name, value in values.items()}
+        values = respelled(tomllib.loads(path.read_text(encoding="utf-8-sig")))
         Settings(**{name: value for name, value in values.items() if name != "load"})
     except (ValueError, PathembError) as error:
         raise PathembError(f"{path}: {error}") from None

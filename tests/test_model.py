@@ -15,7 +15,7 @@ import pathemb
 from pathemb import Model, PathembError, archive
 from pathemb.arrays import unit_rows
 from pathemb.plugin import Keys, Relation
-from tests.graphs import communities, contents
+from tests.graphs import build, communities, contents
 
 STORED = Path(__file__).parent / "formats"
 
@@ -179,6 +179,22 @@ def test_ten_papers_and_an_author_join_a_model(bibliography, objective):
     assert np.quantile(cosines(old, new, "Author"), 0.05) > 0.98
     assert "Newcomer" in [found.key for found in new.rank({"Word": ["quark", "virus"]})]
     assert ("blend_first" in new.arrays) == ("blend_first" in old.arrays)
+
+
+def test_an_item_whose_target_was_corrected_is_trained_again():
+    def desk(first_engineer):
+        tickets = np.arange(600)
+        return build(
+            {"Ticket": 600, "Engineer": 20, "Tag": 600},
+            ASSIGNED=("Ticket", "Engineer", tickets, np.where(tickets == 0, first_engineer, tickets % 20)),
+            TAGGED=("Ticket", "Tag", tickets, tickets),
+        )
+
+    old = pathemb.train(desk(0), predict="Ticket-Engineer", dim=32, validation=False)
+    same, corrected = (pathemb.train(desk(engineer), start=old) for engineer in (0, 7))
+    assert same.history["training"]["samples"] == 0
+    before, after = ({p.key: p.score for p in model.rank({"Tag": "t0"}, 20)}["e7"] for model in (old, corrected))
+    assert after > before
 
 
 @pytest.mark.parametrize("objective", ["default", "original"])

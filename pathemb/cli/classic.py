@@ -13,11 +13,11 @@ from pathemb.adapters import Selection
 from pathemb.cli.options import check_not_input
 from pathemb.cli.terminal import live_progress, show
 from pathemb.errors import PathembError, unknown
-from pathemb.evaluation import score_items
-from pathemb.files import check_writable
+from pathemb.evaluation import score_candidates, score_items
+from pathemb.files import check_writable, write_lines
 from pathemb.graph import Graph
 from pathemb.io import load, open_adapter
-from pathemb.links import read_items, score_candidates, write_lines
+from pathemb.links import read_items
 from pathemb.metapath import forwards
 from pathemb.model import Model
 from pathemb.settings import MetaPath, Settings

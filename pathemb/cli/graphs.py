@@ -32,7 +32,7 @@ def inspect(
     from pathemb.training.estimate import estimate
 
     with working("Reading the graph"):
-        graph = load(o.one_source(sources), **o.given(context, o.READING), **o.adapter_options(context))
+        graph = load(o.one_source(sources), **o.reading_options(context), **o.adapter_options(context))
     task, settings = resolve(graph, Settings(predict=predict, dim=dim))
     messages = (
         [f"Task: rank {task.target_type} for {len(task.labelled):,} items, by {', '.join(task.features)}."]
@@ -64,6 +64,6 @@ def convert(
     o.check_not_input(destination, sources)
     with working("Converting"):
         written = io.convert(
-            o.one_source(sources), destination, **o.given(context, o.READING), **o.adapter_options(context)
+            o.one_source(sources), destination, **o.reading_options(context), **o.adapter_options(context)
         )
     show(of_written(written), as_json)

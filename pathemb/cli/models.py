@@ -37,9 +37,10 @@ def rank(
     import polars as pl
 
     from pathemb.cli.terminal import show
-    from pathemb.files import check_writable
+    from pathemb.evaluation import score_candidates
+    from pathemb.files import check_writable, write_lines
     from pathemb.io import load_like
-    from pathemb.links import read_items, score_candidates, write_lines
+    from pathemb.links import read_items
     from pathemb.model import Model
     from pathemb.sections import Section
 

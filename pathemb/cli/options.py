@@ -44,7 +44,6 @@ Extra = Annotated[list[str] | None, Option("--option", metavar="NAME=VALUE", hel
 Predict = Annotated[str | None, Option(metavar="Paper-Author", help="The task: given a Paper, rank Authors.")]
 Dim = Annotated[int | None, Option(metavar="N", help="Dimensions.  [default: 256 with a task, else 128]")]
 
-READING = ("text", "category", "time", "types", "relations", "weight")
 ADAPTER = ("database", "keys", "queries", "property", "overwrite", "dry_run", "predictions", "remove")
 
 
@@ -54,8 +53,14 @@ def given(context: Context, names: tuple[str, ...]) -> dict[str, Any]:
     return {name: value for name, value in values if value is not False and value not in (None, [], ())}
 
 
+def reading_options(context: Context) -> dict[str, Any]:
+    from pathemb.io import READING
+
+    return given(context, READING)
+
+
 def adapter_options(context: Context) -> dict[str, Any]:
-    return given(context, ADAPTER) | {name: _value(text) for name, text in assignments(context.params.get("extra"))}
+    return given(context, ADAPTER) | values_from(context.params.get("extra"))
 
 
 def assignments(texts: list[str] | None) -> list[tuple[str, str]]:
@@ -65,8 +70,8 @@ def assignments(texts: list[str] | None) -> list[tuple[str, str]]:
     return [(name.strip(), value) for name, _, value in (text.partition("=") for text in texts or ())]
 
 
-def settings_from(texts: list[str] | None) -> dict[str, Any]:
-    return {name.lower().replace("-", "_"): _value(text) for name, text in assignments(texts)}
+def values_from(texts: list[str] | None) -> dict[str, Any]:
+    return {name: _value(text) for name, text in assignments(texts)}
 
 
 def one_source(sources: list[str]) -> str | list[str]:

@@ -68,15 +68,14 @@ def train(
     from pathemb import io
     from pathemb.cli.terminal import live_progress, of_written, show, working
     from pathemb.files import check_writable, replacing
-    from pathemb.settings import Settings, read_settings, to_toml
+    from pathemb.settings import Settings, read_settings, respelled, to_toml
     from pathemb.training.checkpoint import uninterrupted
     from pathemb.training.defaults import resolve
 
     settings = read_settings(settings_file) if settings_file else {}
-    loading = settings.pop("load", {}) | o.given(context, o.READING)
-    settings |= o.given(context, ("predict", "paths", "dim", "objective", "threads", "seed")) | o.settings_from(
-        assigned
-    )
+    loading = settings.pop("load", {}) | o.reading_options(context)
+    settings |= o.given(context, ("predict", "paths", "dim", "objective", "threads", "seed"))
+    settings |= respelled(o.values_from(assigned))
     Settings(**settings)
     source, output = o.one_source(sources), output or _new_file(sources[0])
     reading, *writing = io.share_options(o.adapter_options(context), source, *filter(None, [write]))

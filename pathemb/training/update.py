@@ -4,11 +4,12 @@ import math
 
 import numpy as np
 
-from pathemb.arrays import Array, row_counts
+from pathemb.arrays import Array
 from pathemb.errors import PathembError
 from pathemb.keys import Keys
 from pathemb.model import Model
 from pathemb.table import Layout
+from pathemb.task import Task
 from pathemb.training.smoothing import degrees, fill, neighbour_means
 from pathemb.training.softmax import SoftmaxTask
 from pathemb.training.trainer import Trainer
@@ -81,9 +82,16 @@ def _changed_items(old: Model, trainer: Trainer) -> Array:
     new, earlier = trainer.ranking.task, old.graph.task
     if earlier is None:
         return np.ones(len(new.items), bool)
+    # Each node gets a random mark, and an item's links add up to a sum that any change to them alters.
+    marks, before = np.random.default_rng(0).random((2, old.graph.node_count + 1)), _old_rows(old, trainer)
+
+    def sums(task: Task, layout: Layout, marks: Array) -> Array:
+        features = sum(matrix @ marks[0, layout[kind]] for kind, matrix in task.features.items())
+        return np.asarray(features + task.labels @ marks[1, layout[task.target_type]])
+
     found = earlier.items.find(new.items)
-    sizes = [sum(map(row_counts, (task.labels, *task.features.values()))) for task in (new, earlier)]
-    return np.asarray(((found < 0) | (sizes[0] != np.asarray(sizes[1])[found])) & (new.item_weights > 0))
+    now, then = sums(new, trainer.layout, marks[:, before]), sums(earlier, Layout(old.graph), marks)[found]
+    return np.asarray(((found < 0) | ~np.isclose(now, then, rtol=1e-12, atol=0)) & (new.item_weights > 0))
 
 
 def _old_rows(old: Model, trainer: Trainer) -> Array:
