@@ -118,12 +118,16 @@ def best_only(scores: Matrix, k: int) -> Matrix:
     return kept(scores, keep)
 
 
+def ranges(starts: Array, ends: Array) -> Array:
+    """The numbers from each start up to its end, one range after another."""
+    counts = ends - starts
+    return np.asarray(np.repeat(ends - np.cumsum(counts), counts) + np.arange(counts.sum()))
+
+
 def columns_of(matrix: Matrix, rows: ArrayLike) -> Array:
     """The columns of the stored cells of some rows, end to end."""
     chosen = np.asarray(rows, np.int64)
-    starts = matrix.indptr[chosen]
-    counts = matrix.indptr[chosen + 1] - starts
-    return np.asarray(matrix.indices[np.repeat(starts - np.cumsum(counts) + counts, counts) + np.arange(counts.sum())])
+    return np.asarray(matrix.indices[ranges(matrix.indptr[chosen], matrix.indptr[chosen + 1])])
 
 
 def empty(rows: int, columns: int) -> Matrix:

@@ -1,7 +1,7 @@
 """Everything that an adapter needs from the core. The built-in adapters import nothing else from it."""
 
 from pathemb.adapters import Adapter, Selection, Written
-from pathemb.arrays import Array, Matrix, from_cells
+from pathemb.arrays import Array, Matrix, from_cells, ranges
 from pathemb.errors import PathembError, choose, examples, unknown
 from pathemb.files import as_typed, check_writable, replacing, spreadsheet_safe
 from pathemb.graph import DEFAULT_RELATION, DEFAULT_TYPE, Graph, check_keys, property_column, split_property
@@ -41,6 +41,7 @@ __all__ = [
     "load_like",
     "prefetch",
     "property_column",
+    "ranges",
     "replacing",
     "split_property",
     "spreadsheet_safe",

@@ -11,8 +11,9 @@ import numpy as np
 import polars as pl
 
 from pathemb.plugin import PathembError, as_typed, property_column, unknown
-from pathemb_text.scanner import LINE_END, WHITESPACE, Dialect, Records, scan
+from pathemb_text.scanner import LINE_END, Records, scan, spelled_out
 from pathemb_text.source import decode, numbers, read_bytes
+from pathemb_text.splitting import WHITESPACE, Dialect
 
 LINE = "\0line"
 _SEPARATORS = ",\t;| "
@@ -103,7 +104,7 @@ def read_table(path: Path, expected: Sequence[Sequence[str]]) -> Table:
     records = _rows(scan(data[ends[skipped + 1] :], dialect, path, skipped + 2), len(names), separator)
     cells = records.words.replace("", None).extend_constant(None, 1).cast(categorical())  # The field -1 is empty.
     columns = {name: cells.gather(records.column(number)) for number, name in enumerate(names) if name}
-    return Table(str(path), pl.DataFrame({LINE: pl.Series(records.lines, dtype=pl.UInt32), **columns}), True)
+    return Table(str(path), pl.DataFrame({LINE: spelled_out(records.lines).astype(np.uint32), **columns}), True)
 
 
 def _rows(records: Records, width: int, separator: str) -> Records:

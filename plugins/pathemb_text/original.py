@@ -18,10 +18,12 @@ from pathemb.plugin import (
     Task,
     check_weights,
     from_cells,
+    ranges,
 )
 from pathemb_text.records import Shape, is_number, mark, read_records, values_of
-from pathemb_text.scanner import Records
+from pathemb_text.scanner import Records, spelled_out
 from pathemb_text.source import checked_numbers, numbers
+from pathemb_text.vocabulary import Vocabulary
 
 _EDGES = Shape("source target [weight] [edge_type]", weighted=True, most=4)
 _TYPES = Shape("node type", weighted=False, most=2)
@@ -29,8 +31,9 @@ _LINKS = Shape("id node value, or id node:value node:value ...", weighted=True, 
 
 
 def read_graph(network: Path, node_types: Path | None, task_files: tuple[Path, Path] | None) -> Graph:
-    types = read_records(node_types, _TYPES, _node_types) if node_types else None
-    graph = read_records(network, _EDGES, lambda records: _network(records, types, node_types))
+    known = Vocabulary()
+    types = read_records(node_types, _TYPES, _node_types, known) if node_types else None
+    graph = read_records(network, _EDGES, lambda records: _network(records, types, node_types), known)
     return _with_task(graph, *task_files, node_types) if task_files else graph
 
 
@@ -48,7 +51,8 @@ def _require(records: Records, shape: Shape, least: int, most: int | None = None
                 raise records.error(int(np.argmax(missing)), f"field {column + 1} is empty. A line is: {shape.form}")
 
 
-def _node_types(records: Records) -> pl.DataFrame:
+def _node_types(records: Records) -> dict[str, Array]:
+    """For each type, the positions of its nodes among the words."""
     usual = max(int(np.bincount(records.counts).argmax()), 2)
     _require(records, _TYPES, usual, usual)
     nodes, kinds = records.column(0), records.column(1)
@@ -59,38 +63,37 @@ def _node_types(records: Records) -> pl.DataFrame:
         earlier = records.words[int(kind_of[nodes[record]])]
         raise records.error(record, f"{node!r} has the type {kind} here, and {earlier} above. Rename one.")
     distinct = np.flatnonzero(mark(nodes, len(records.words)))
-    return pl.DataFrame({"node": records.words.gather(distinct), "type": records.words.gather(kind_of[distinct])})
+    return {records.words[int(kind_of[distinct[rows][0]])]: distinct[rows] for rows in _groups(kind_of[distinct])}
 
 
-def _network(records: Records, types: pl.DataFrame | None, types_file: Path | None) -> Graph:
+def _network(records: Records, types: dict[str, Array] | None, types_file: Path | None) -> Graph:
     usual = max((4, 3, 2), key=lambda count: (np.minimum(records.counts[:1000], 4) == count).sum())
     unweighted = usual == 2 or (
         usual == 3 and len(records) > 1 and types is not None and not is_number(records, 2).any()
     )
     remarks = usual < 4 and records.words.str.starts_with("#").to_numpy()[records.column(usual)].any()
     _require(records, _EDGES, usual, None if usual == 4 or remarks else usual)
-    weights = None if unweighted else check_weights(values_of(records, 2, "weight"), records.place)
+    weights = None if unweighted else values_of(records, 2, "weight", weights=True)
     sources, targets = records.column(0), records.column(1)
 
-    named = mark(sources, len(records.words)) | mark(targets, len(records.words))
-    names, kind_of = Keys(records.words.filter(named)), np.zeros(len(records.words), np.uint16)
-    position = np.cumsum(named, dtype=np.int32) - 1
-    nodes = {DEFAULT_TYPE: names}
-    if types is not None:
-        found = Keys(types["node"]).find(names)
-        if (found < 0).any():
-            word = np.flatnonzero(named)[np.argmin(found)]
-            cause = f"the node {records.words[int(word)]!r} has no type. Add it to {types_file}."
-            raise records.error(int(np.argmax((sources == word) | (targets == word))), cause)
-        nodes = {str(kind): Keys(group["node"]) for (kind,), group in types.group_by("type", maintain_order=True)}
-        kind_of[named] = Keys(nodes).find(types["type"])[found]
-        position[named] = types.select(pl.int_range(pl.len()).over("type")).to_series().to_numpy()[found]
+    if types is None:
+        named = mark(sources, len(records.words)) | mark(targets, len(records.words))
+        types = {DEFAULT_TYPE: np.flatnonzero(named)}
+    nodes = {kind: Keys(records.words.gather(words)) for kind, words in types.items()}
+    kind_of = np.full(len(records.words), len(types), np.min_scalar_type(len(types)))
+    position = np.empty(len(records.words), np.int32)
+    for number, words in enumerate(types.values()):
+        kind_of[words], position[words] = number, np.arange(len(words))
+    end_kinds = kind_of[sources], kind_of[targets]
+    if (untyped := np.maximum(*end_kinds) == len(types)).any():
+        record = int(np.argmax(untyped))
+        name = records.texts(record)[int(end_kinds[0][record] < len(types))]
+        raise records.error(record, f"the node {name!r} has no type. Add it to {types_file}.")
 
     kinds, groups, joined = list(nodes), [], dict[str, set[str]]()
     name_column = usual - 1 if usual == 4 or (usual == 3 and unweighted) else None
-    edge_types = 0 if name_column is None else records.column(name_column).astype(np.int64)
-    for edges in _groups((edge_types * len(kinds) + kind_of[sources]) * len(kinds) + kind_of[targets]):
-        first = 0 if isinstance(edges, slice) else int(edges[0])
+    for edges in _groups(*end_kinds, *([records.column(name_column)] if name_column else [])):
+        first = int(edges.start if isinstance(edges, slice) else edges[0])
         name = DEFAULT_RELATION if name_column is None else records.texts(first)[name_column]
         source, target = kinds[kind_of[sources[first]]], kinds[kind_of[targets[first]]]
         joined.setdefault(name, set()).update((source, target))
@@ -101,7 +104,8 @@ def _network(records: Records, types: pl.DataFrame | None, types_file: Path | No
 
     def build(number: int) -> None:
         source, name, target, edges = groups[number]
-        ends = position[sources[edges]], position[targets[edges]], None if weights is None else weights[edges]
+        values = None if weights is None else weights[records.column(2)[edges]]
+        ends = position[sources[edges]], position[targets[edges]], values
         relations[number] = Relation.from_edges(
             source, name, target, *ends, shape=(len(nodes[source]), len(nodes[target]))
         )
@@ -112,12 +116,18 @@ def _network(records: Records, types: pl.DataFrame | None, types_file: Path | No
     return Graph(nodes, tuple(relations[number] for number in range(len(groups))))
 
 
-def _groups(labels: Array) -> list[Array | slice]:
-    """The positions of each distinct label, in order of first appearance."""
-    if labels.min() == labels.max():
-        return [slice(None)]
-    frame = pl.DataFrame({"label": labels}).with_row_index()
-    return [rows.to_numpy() for rows in frame.group_by("label", maintain_order=True).agg("index")["index"]]
+def _groups(*columns: Array) -> list[Array | slice]:
+    """The positions of each distinct row, in order of first appearance. Most files keep equal rows together."""
+    changes = np.logical_or.reduce([column[1:] != column[:-1] for column in columns])
+    bounds = np.concatenate([[0], np.flatnonzero(changes) + 1, [len(columns[0])]])
+    runs = pl.DataFrame({str(n): column[bounds[:-1]] for n, column in enumerate(columns)})
+    groups = runs.with_columns(start=bounds[:-1], end=bounds[1:]).group_by(runs.columns, maintain_order=True)
+    return [
+        slice(*some.select("start", "end").row(0))
+        if len(some) == 1
+        else ranges(some["start"].to_numpy(), some["end"].to_numpy())
+        for _, some in groups
+    ]
 
 
 def read_links(path: Path, known: Keys) -> pl.DataFrame:
@@ -130,11 +140,11 @@ def _links(records: Records, known: Keys) -> pl.DataFrame:
     triple, words = is_number(records, 2), records.words
     plain, rest = records.take(triple), records.take(~triple)
     columns = {"id": words.gather(plain.column(0)), "node": words.gather(plain.column(1))}
-    links = pl.DataFrame(columns | {"value": values_of(plain, 2, "value"), "line": plain.lines})
+    links = pl.DataFrame(columns | {"value": values_of(plain, 2, "value")[plain.column(2)], "line": plain.lines})
     if not len(rest):
         return links
     owners = np.repeat(np.arange(len(rest)), rest.counts - 1)
-    places = rest.starts[owners] + 1 + np.arange(len(owners)) - np.searchsorted(owners, owners)
+    places = ranges(spelled_out(rest.starts) + 1, spelled_out(rest.starts) + rest.counts)
     entries = words.gather(rest.fields[places])
     parts = entries.str.extract_groups(r"^(?<node>.+):(?<value>[^:]+)$").struct.unnest()
     valued = numbers(parts["value"]).is_not_null() & pl.Series(known.find(entries) < 0)
@@ -148,7 +158,7 @@ def _links(records: Records, known: Keys) -> pl.DataFrame:
     texts_of_values = pl.select(pl.when(valued).then(parts["value"])).to_series()
     values = checked_numbers(texts_of_values, lambda n: rest.place(owners[n]), "value")
     columns = {"id": words.gather(rest.column(0)[owners]), "node": parts["node"].zip_with(valued, entries)}
-    return pl.concat([links, pl.DataFrame(columns | {"value": values, "line": rest.lines[owners]})]).sort(
+    return pl.concat([links, pl.DataFrame(columns | {"value": values, "line": spelled_out(rest.lines)[owners]})]).sort(
         "line", maintain_order=True
     )
 

@@ -12,9 +12,11 @@ from typing import TypeVar
 import numpy as np
 import polars as pl
 
-from pathemb.plugin import Array, PathembError
-from pathemb_text.scanner import WHITESPACE, Dialect, Records, scan
+from pathemb.plugin import Array, PathembError, check_weights
+from pathemb_text.scanner import Records, scan
 from pathemb_text.source import checked_numbers, numbers, read_bytes
+from pathemb_text.splitting import WHITESPACE, Dialect
+from pathemb_text.vocabulary import Vocabulary
 
 Result = TypeVar("Result")
 
@@ -36,12 +38,15 @@ class Shape:
     most: int
 
 
-def read_records(path: Path, shape: Shape, interpret: Callable[[Records], Result]) -> Result:
+def read_records(
+    path: Path, shape: Shape, interpret: Callable[[Records], Result], known: Vocabulary | None = None
+) -> Result:
     """Interprets the file in the dialect that fits its start best or, failing that, in one that fits as well."""
     data, errors = read_bytes(path), []
     for dialect in _dialects(data, shape, path):
         try:
-            records = _without_preamble(_without_comments(scan(data, dialect, path), shape), shape, dialect)
+            records = _without_comments(scan(data, dialect, path, known=known), shape)
+            records = _without_preamble(records, shape, dialect)
             if not len(records):
                 raise PathembError(f"{path} is empty. Each line should be: {shape.form}")
             return interpret(records)
@@ -50,15 +55,18 @@ def read_records(path: Path, shape: Shape, interpret: Callable[[Records], Result
     raise errors[0]
 
 
-def values_of(records: Records, column: int, what: str) -> Array:
-    """A column as numbers. Each distinct text is read once."""
+def values_of(records: Records, column: int, what: str, *, weights: bool = False) -> Array:
+    """For each word, the number that it stands for in a column. Indexed by the column, this gives the values."""
     fields = records.column(column)
     used = np.flatnonzero(mark(fields, len(records.words)))
-    values = np.ones(len(records.words) + 1)
-    values[used] = checked_numbers(
-        records.words.gather(used), lambda n: records.place(int(np.argmax(fields == used[n]))), what
-    )
-    return np.asarray(values[fields])
+
+    def locate(n: int) -> str:
+        return records.place(int(np.argmax(fields == used[n])))
+
+    found = checked_numbers(records.words.gather(used), locate, what)
+    values = np.ones(len(records.words) + 1, np.float32 if weights else np.float64)
+    values[used] = check_weights(found, locate) if weights else found
+    return values
 
 
 def is_number(records: Records, column: int) -> Array:
