@@ -5,7 +5,7 @@ import traceback
 from pathlib import Path
 
 from benchmarks.database import database
-from benchmarks.harness import Bench
+from benchmarks.harness import Bench, in_child
 from benchmarks.quality import classification, equal_samples, races, ranking
 from benchmarks.steps import sizes
 from benchmarks.threads import threads
@@ -14,6 +14,11 @@ from benchmarks.waits import interfaces
 
 _PARTS = throughput, threads, equal_samples, ranking, classification, races, interfaces, database, cliffs, sizes
 PARTS = {part.__name__: part for part in _PARTS}
+
+
+def run(part: str, bench: Bench) -> list[str]:
+    PARTS[part](bench)
+    return bench.misses
 
 
 def main() -> None:
@@ -30,14 +35,15 @@ def main() -> None:
         bench = Bench(
             arguments.data, Path(work), arguments.original and arguments.original.resolve(), int(arguments.largest)
         )
-        print("| Measure | Result | Bound | |\n|---|---|---|---|")
+        print("| Measure | Result | Bound | |\n|---|---|---|---|", flush=True)
+        misses = []
         for name in arguments.only:
             try:
-                PARTS[name](bench)
+                misses += in_child(run, name, bench)
             except Exception:  # A peer that is missing or fails should not cost the rest of a long run.
                 traceback.print_exc()
-                bench.misses.append(f"the part {name}, which failed")
-    sys.exit(f"Missed: {'; '.join(bench.misses)}" if bench.misses else 0)
+                misses.append(f"the part {name}, which failed")
+    sys.exit(f"Missed: {'; '.join(misses)}" if misses else 0)
 
 
 if __name__ == "__main__":

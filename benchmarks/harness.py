@@ -4,8 +4,9 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, field
-from functools import cache
+from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +32,12 @@ def fastest(job: Callable[[], Any], repeats: int = 3) -> float:
     return min(timed(job)[0] for _ in range(repeats))
 
 
+def in_child(job: Callable[..., Any], *arguments: object) -> Any:
+    """In a process of its own, so that no job runs short of memory for another's sake."""
+    with ProcessPoolExecutor(1, get_context("spawn")) as child:
+        return child.submit(job, *arguments).result()
+
+
 def command(*arguments: object) -> tuple[float, int]:
     """Seconds and peak bytes of a program. A small process starts it, since a child inherits its parent's peak."""
     launched = subprocess.run(
@@ -40,18 +47,19 @@ def command(*arguments: object) -> tuple[float, int]:
     return float(seconds), int(peak) * (1 if sys.platform == "darwin" else 1024)
 
 
-@dataclass(frozen=True)
+@dataclass
 class Bench:
     data: Path
     work: Path
     original: Path | None
     largest: int
-    misses: list[str] = field(default_factory=list, compare=False)
+    misses: list[str] = field(default_factory=list)
 
-    @cache  # noqa: B019
     def generated(self, edges: int, suffix: str) -> Path:
         """A generated graph in the format of `suffix`; with none, as a folder of text."""
         path = self.work / f"skewed{edges}{suffix}"
+        if path.exists():
+            return path
         if suffix == ".pathemb":
             pathemb.convert(skewed(edges), path)
         else:

@@ -88,7 +88,7 @@ def lightfm(
     """WARP, with the items as users that have features. Returns the seconds and every test score."""
     from lightfm import LightFM
 
-    model = LightFM(no_components=128, loss="warp", random_state=0)
+    model = LightFM(no_components=128, loss="warp", max_sampled=100, random_state=0)
     features = sparse.csr_matrix(train_features)
     seconds, _ = timed(lambda: model.fit(sparse.coo_matrix(labels), user_features=features, epochs=30, num_threads=2))
     biases, vectors = model.get_item_representations()

@@ -11,7 +11,7 @@ from scipy import sparse
 import pathemb
 from benchmarks import gds, peers, scoring
 from benchmarks.harness import PATHEMB, Bench, command, timed
-from pathemb.arrays import column_counts, row_means, unit_rows
+from pathemb.arrays import column_counts, scale_columns, unit_length, unit_rows
 from pathemb.links import read_items
 from pathemb.table import Layout
 
@@ -147,9 +147,10 @@ def races(bench: Bench) -> None:
     if bench.original:  # Its tuned runs need hand-built paths. This is its time for the plain run, which is shorter.
         flags = "-samples", 10, "-omega", 0.8, "-lr_emb", 0.1
         race("the tuned original's", 0.151, peers.original(bench.original, folder, *flags, task=True)["training"], 10)
-    features = (
-        sparse.hstack([row_means(each.features[kind]) for kind in task.features]).tocsr() for each in (task, test)
+    blocks = (
+        [scale_columns(each.features[kind], task.rarity(kind)) for kind in task.features] for each in (task, test)
     )
+    features = (unit_length(sparse.hstack(each, format="csr")) for each in blocks)
     seconds, scores = peers.lightfm(next(features), task.labels, next(features))
     race("LightFM's", max(scoring.map_at_10(scores, test), 0.076), seconds, 1)
 

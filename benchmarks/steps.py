@@ -2,9 +2,7 @@
 
 import shutil
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
 from functools import partial
-from multiprocessing import get_context
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,7 +10,7 @@ import networkx as nx
 import numpy as np
 
 import pathemb
-from benchmarks.harness import PATHEMB, Bench, command, timed
+from benchmarks.harness import PATHEMB, Bench, command, in_child, timed
 
 SIZES, DIM = (10**4, 10**6, 10**7, 10**8), 128
 TRAINING = ("Train without a task", "Validate and train with a task")
@@ -98,15 +96,13 @@ def _tidy(work: Path) -> None:
 
 
 def sizes(bench: Bench) -> None:
-    """Every timing has a process of its own, so that none runs short of memory for another's sake."""
     found, smallest = {}, bench.generated(SIZES[0], ".pathemb")
     for edges in (size for size in SIZES if size <= bench.largest):
         saved = [bench.generated(edges, suffix) for suffix in _FORMATS.values()][-1]
         for name, step in steps(saved).items():
             if edges > step.largest:
                 continue
-            with ProcessPoolExecutor(1, get_context("spawn")) as child:
-                text = f"{child.submit(_from_python, name, smallest, saved).result():.2f} s"
+            text = f"{in_child(_from_python, name, smallest, saved):.2f} s"
             if step.arguments:
                 seconds, peak = found[edges, name] = _from_command(step, bench.work)
                 text += f" / {seconds:.2f} s, {peak / 1e9:.2f} GB"
