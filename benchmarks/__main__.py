@@ -16,11 +16,6 @@ _PARTS = throughput, threads, equal_samples, ranking, classification, races, int
 PARTS = {part.__name__: part for part in _PARTS}
 
 
-def run(part: str, bench: Bench) -> list[str]:
-    PARTS[part](bench)
-    return bench.misses
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(
         "python -m benchmarks", description="Prints a Markdown table; fails on a missed bound."
@@ -39,7 +34,7 @@ def main() -> None:
         misses = []
         for name in arguments.only:
             try:
-                misses += in_child(run, name, bench)
+                misses += in_child(bench.run, PARTS[name])
             except Exception:  # A peer that is missing or fails should not cost the rest of a long run.
                 traceback.print_exc()
                 misses.append(f"the part {name}, which failed")

@@ -66,6 +66,10 @@ class Bench:
             command(PATHEMB, "convert", self.generated(edges, ".pathemb"), path)
         return path
 
+    def run(self, part: Callable[["Bench"], None]) -> list[str]:
+        part(self)
+        return self.misses
+
     def note(self, name: str, text: str) -> None:
         print(f"| {name} | {text} | | |", flush=True)
 

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -35,6 +36,15 @@ def test_files_of_format_1_still_open():
     assert [found.key for found in ranking] == [key for key, _ in expected]
     assert [found.score for found in ranking] == pytest.approx([float(score) for _, score in expected], abs=1e-3)
     assert contents(graph) == contents(model.graph)
+
+
+@pytest.mark.parametrize("threads", [2, 8])
+def test_a_checkpoint_of_format_1_resumes_with_the_samples_that_are_left(threads):
+    graph, stopped = pathemb.load(STORED / "1-graph.pathemb"), shutil.copy(STORED / "1-checkpoint.pathemb", "stopped")
+    seen = []
+    model = pathemb.train(graph, dim=16, samples=40_000_000, threads=threads, checkpoint=stopped, progress=seen.append)
+    assert seen[0].done / seen[0].total == pytest.approx(0.77, abs=0.05)
+    assert model.history["training"]["samples"] == pytest.approx(40_000_000, rel=0.02)
 
 
 @pytest.mark.parametrize("place", [0.3, 0.999, -1, -20, "cut"])

@@ -57,7 +57,7 @@ class Checkpoint:
     def restore(self, stage: str, trainer: Trainer) -> None:
         """Brings an initialised trainer to where the stage was stopped, if it was, and follows it from here on."""
         if self._saved.get("stage") == stage:
-            trainer.record = self._saved["record"]
+            trainer.resume(self._saved["record"])
             for name, values in ({"table": trainer.table} | trainer.state).items():
                 values[:] = self._saved["arrays"][name]
         self._active, self._saved = (stage, trainer), self._saved if self._saved.get("stage") != stage else {}

@@ -104,6 +104,13 @@ class Trainer:
         if self.ranking:
             self.ranking.start_targets(self.table, fresh, self.crew)
 
+    def resume(self, record: dict[str, Any]) -> None:
+        """Goes on from a run's record. Its chunks may have had another length, as with other threads."""
+        budgets = self.network_samples, self.task_samples
+        if record["samples"] != sum(samples * record["chunk"] // self.chunks for samples in budgets):
+            record["chunk"] = round(self.chunks * record["samples"] / sum(budgets))
+        self.record = record
+
     @property
     def finished(self) -> bool:
         return bool(self.record["chunk"] >= self.chunks)
