@@ -20,12 +20,12 @@ def estimate(graph: Graph, task: Task | None, settings: Settings) -> dict[str, f
     routes = [(path, parse(graph, path.pattern)) for path in paths]
     # An exact path has running shares for each hop but its last. Transposed relations take 8 bytes an edge.
     tables = sum(4 * len(hop.relation) for path, hops in routes if not path.row_power for hop in hops[:-1])
-    memory = vectors + tables + 16 * graph.edge_count + 64 * graph.node_count
+    memory = vectors + tables + 20 * graph.edge_count + 64 * graph.node_count
     seconds = bool(paths or settings.task_loss != "softmax") * (settings.samples or 0) * _SAMPLE
     seconds += (settings.smoothing or 0) * 2 * graph.edge_count * _NEIGHBOUR
     if task:
         entries = task.labels.nnz + sum(matrix.nnz for matrix in task.features.values())
-        memory += 48 * entries + 4 * width * task.labels.shape[1]
+        memory += 24 * entries
         if settings.task_loss == "softmax":
             one_pass = entries * _FEATURE + len(task.items) * settings.task_negatives * _NOISE_TARGET
             seconds += (settings.passes or most_passes(task)) * one_pass
