@@ -65,7 +65,10 @@ class EdgeReader:
     def _fetch(self, query: str, relation: str, ids: Array, rows: slice) -> list[Piece]:
         first = int(ids[rows].min())
         packed, *weights = self._database.run(query, ids=ids[rows], first=first, size=self._size)[0]
-        sources, targets = np.divmod(np.fromiter(packed, np.int64, len(packed)), self._size)
+        ends = np.fromiter(packed, np.int64, len(packed))
+        if not weights:
+            ends.sort()  # Far quicker here than in the finished matrix.
+        sources, targets = np.divmod(ends, self._size)
         return list(self._by_type(relation, first + sources, targets, *weights))
 
     def _queried(self, relation: str, query: str) -> Iterator[Piece]:
