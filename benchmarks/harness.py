@@ -55,7 +55,7 @@ class Bench:
     largest: int
     misses: list[str] = field(default_factory=list)
 
-    def generated(self, edges: int, suffix: str) -> Path:
+    def generated(self, edges: int, suffix: str = "") -> Path:
         """A generated graph in the format of `suffix`; with none, as a folder of text."""
         path = self.work / f"skewed{edges}{suffix}"
         if path.exists():

@@ -35,7 +35,7 @@ def unscheduled(graph: Graph, *, one_table: bool) -> float:
 
 def threads(bench: Bench) -> None:
     """Each way's best of a few runs. The graphs and ways take turns, so that all meet the same changes in the host."""
-    graphs = {"aan": network_of(bench.data / "aan"), "1M nodes": network_of(bench.generated(10**7, ""))}
+    graphs = {"aan": network_of(bench.data / "aan"), "1M nodes": network_of(bench.generated(10**7))}
 
     def ways(graph: Graph) -> list[float]:
         scheduled = [rate(graph, SAMPLES, 1, threads=count) for count in (1, 2)]

@@ -23,7 +23,7 @@ def network_of(folder) -> Graph:
 
 
 def throughput(bench: Bench) -> None:
-    aan, large = bench.data / "aan", bench.generated(10**7, "")
+    aan, large = bench.data / "aan", bench.generated(10**7)
     rates = {"aan": rate(network_of(aan), 40 * 10**6), "large": rate(network_of(large), 40 * 10**6)}
     joint = rate(pathemb.load(aan), 20 * 10**6, network_share=0.8, task_rate=0.1)
 

@@ -12,7 +12,7 @@ from benchmarks.harness import PATHEMB, Bench, command, fastest, timed
 def interfaces(bench: Bench) -> None:
     bench.check("`pathemb --help`", fastest(lambda: command(PATHEMB, "--help"), 5), " s", 0.3, at_most=True)
     bench.check("`pathemb demo`, compiled", fastest(lambda: command(PATHEMB, "demo"), 2), " s", 5, at_most=True)
-    folder = bench.generated(10**7, "")
+    folder = bench.generated(10**7)
     ours = fastest(lambda: pathemb.load(folder))
     if bench.original:
         theirs = peers.original(bench.original, folder, "-samples", 0, "-size", 16)["reading"]

@@ -134,12 +134,10 @@ def test_a_graph_without_edges_is_refused():
 
 def test_a_job_that_cannot_fit_is_refused_with_a_dimension_that_does(monkeypatch):
     monkeypatch.setattr(estimate, "free_memory", lambda: 1_000_000)
-    with pytest.raises(PathembError, match="Use --dim") as refusal:
-        pathemb.train(communities(), dim=1024)
-    dim = int(str(refusal.value).partition("--dim ")[2].partition(",")[0])
-    assert pathemb.train(communities(), dim=dim, samples=1000).dim == dim
-    with pytest.raises(PathembError, match=f"Use --dim {dim}"):
-        pathemb.train(communities(), dim=dim + 16)
+    for too_large in (1024, 176):
+        with pytest.raises(PathembError, match="Use --dim 160"):
+            pathemb.train(communities(), dim=too_large)
+    assert pathemb.train(communities(), dim=160, samples=1000).dim == 160
 
 
 @pytest.mark.parametrize(

@@ -46,6 +46,7 @@ class NetworkTask:
             noise = [shared(noise_table(each, path.base_degree, path.noise_power)) for each in kinds]
             reached = [each > 0 for each in degrees]
             origins = {"both": (0, 1), "forward": (0,), "reverse": (1,)}[path.direction]
+            crowding += [max(np.square(each).sum() for each in degrees)] * len(origins)
             for source, target in ((origin, 1 - origin) for origin in origins):
                 self.reached[sides[source]] |= reached[source]
                 self.reached[sides[target]] |= reached[target] & (not path.context)
@@ -55,7 +56,6 @@ class NetworkTask:
                 self._directions.append(
                     Direction(sampler, source == 1, noise[far], len(reached[target]), firsts, masks)
                 )
-                crowding.append(max(np.square(each).sum() for each in degrees))
                 channels.append((number, 2 * number + near, 2 * number + far, LANES, *masks))
                 shares.append(np.log(path.weight / len(origins)) + sampler.log_weight * (not settings.normalize_paths))
         self._channels = np.array(channels, network.CHANNEL)

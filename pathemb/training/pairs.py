@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pathemb.arrays import Array
+from pathemb.arrays import Array, ranges
 from pathemb.kernels import draws
 from pathemb.kernels.deal import deal
 from pathemb.sampling import PathSampler
@@ -37,7 +37,7 @@ class Pairs:
     ) -> None:
         pieces = -(-counts // _LONGEST_RUN)
         runs = np.repeat(np.arange(len(counts)), pieces)
-        piece = np.arange(len(runs)) - np.repeat(np.cumsum(pieces) - pieces, pieces)
+        piece = ranges(np.zeros_like(pieces), pieces)
         order = random.permutation(len(runs))
         self.runs, piece = runs[order], piece[order]
         lengths = (counts[self.runs] + piece) // pieces[self.runs]

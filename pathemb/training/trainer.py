@@ -29,7 +29,7 @@ from pathemb.training.softmax import SoftmaxTask
 
 TASK = "task"
 _LEAST_CHUNKS = 32
-_CHUNK_FLOATS = 2**28  # Samples times their width: some hundredths of a second for each thread.
+_CHUNK_FLOATS = 2**28  # Samples times their width: a tenth of a second or so for each thread.
 _FINAL_RATE = 0.001
 _CURVE_POINTS = 200
 _LARGEST_VALUE = 1e12

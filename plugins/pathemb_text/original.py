@@ -74,7 +74,7 @@ def _network(records: Records, types: dict[str, Array] | None, types_file: Path 
     remarks = usual < 4 and records.words.str.starts_with("#").to_numpy()[records.column(usual)].any()
     _require(records, _EDGES, usual, None if usual == 4 or remarks else usual)
     weights = None if unweighted else values_of(records, 2, "weight", weights=True)
-    sources, targets = records.column(0), records.column(1)
+    sources, targets, amounts = map(records.column, range(3))
 
     if types is None:
         named = mark(sources, len(records.words)) | mark(targets, len(records.words))
@@ -104,7 +104,7 @@ def _network(records: Records, types: dict[str, Array] | None, types_file: Path 
 
     def build(number: int) -> None:
         source, name, target, edges = groups[number]
-        values = None if weights is None else weights[records.column(2)[edges]]
+        values = None if weights is None else weights[amounts[edges]]
         ends = position[sources[edges]], position[targets[edges]], values
         relations[number] = Relation.from_edges(
             source, name, target, *ends, shape=(len(nodes[source]), len(nodes[target]))
@@ -144,7 +144,8 @@ def _links(records: Records, known: Keys) -> pl.DataFrame:
     if not len(rest):
         return links
     owners = np.repeat(np.arange(len(rest)), rest.counts - 1)
-    places = ranges(spelled_out(rest.starts) + 1, spelled_out(rest.starts) + rest.counts)
+    starts = spelled_out(rest.starts)
+    places = ranges(starts + 1, starts + rest.counts)
     entries = words.gather(rest.fields[places])
     parts = entries.str.extract_groups(r"^(?<node>.+):(?<value>[^:]+)$").struct.unnest()
     valued = numbers(parts["value"]).is_not_null() & pl.Series(known.find(entries) < 0)

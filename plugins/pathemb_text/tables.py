@@ -171,9 +171,9 @@ def _coded(values: pl.Series) -> _Coded:
         positions = np.full(int(known.max(initial=0)) + 2, -1, np.int32)
         positions[known] = np.arange(len(known))
         return _Coded(distinct, positions[values.to_physical().fill_null(len(positions) - 1).to_numpy()])
-    numbered = distinct.to_frame("value").with_row_index("position")
-    found = values.to_frame("value").join(numbered, on="value", how="left", maintain_order="left")["position"]
-    return _Coded(distinct, found.cast(pl.Int32).fill_null(-1).to_numpy())
+    codes = np.full(len(values), -1, np.int32)
+    codes[values.is_not_null().to_numpy()] = Keys(distinct).find(values.drop_nulls())
+    return _Coded(distinct, codes)
 
 
 def _key_column(table: Table, name: str, *, required: bool) -> _Coded:
