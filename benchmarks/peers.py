@@ -10,7 +10,7 @@ from scipy import sparse
 
 from benchmarks.harness import timed
 from pathemb import Graph
-from pathemb.metapath import hops_from
+from pathemb.graph.metapath import hops_from
 from pathemb.table import Layout
 
 

@@ -10,7 +10,7 @@ from sklearn.preprocessing import MultiLabelBinarizer, normalize
 
 import pathemb
 from pathemb.arrays import from_cells
-from pathemb.keys import Keys
+from pathemb.graph.keys import Keys
 from pathemb.ranking.metrics import measures
 from pathemb.task import Task
 

@@ -5,7 +5,7 @@ import numpy as np
 from benchmarks.harness import Bench, timed
 from benchmarks.throughput import ORIGINAL, network_of, rate
 from pathemb import Graph
-from pathemb.machine import Crew
+from pathemb.machine import ThreadPool
 from pathemb.settings import Settings
 from pathemb.training.defaults import resolve
 from pathemb.training.trainer import Trainer
@@ -19,7 +19,7 @@ def unscheduled(graph: Graph, *, one_table: bool) -> float:
     On one table, that is lock-free training. On two, it is the most that the machine gives to two threads.
     """
     settings = resolve(graph, Settings(**ORIGINAL | {"threads": 1, "samples": SAMPLES}))[1]
-    trainers = [Trainer(graph, None, settings.changed(seed=seed), Crew(1)) for seed in range(2)]
+    trainers = [Trainer(graph, None, settings.changed(seed=seed), ThreadPool(1)) for seed in range(2)]
     for trainer in trainers:
         trainer.table = trainers[0].table if one_table else trainer.table
         trainer.initialise()
@@ -28,7 +28,7 @@ def unscheduled(graph: Graph, *, one_table: bool) -> float:
         while not any(trainer.finished for trainer in trainers):
             trainers[number].advance("")
 
-    with Crew(2) as crew:
+    with ThreadPool(2) as crew:
         seconds, _ = timed(lambda: crew.run(train, 2))
     return sum(trainer.record["samples"] for trainer in trainers) / seconds / 1e6
 

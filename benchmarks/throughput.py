@@ -6,7 +6,7 @@ import pathemb
 from benchmarks import peers
 from benchmarks.graphs import skewed
 from benchmarks.harness import Bench, fastest
-from pathemb.machine import Crew
+from pathemb.machine import ThreadPool
 from pathemb.plugin import Graph, Keys, Relation, Task, from_cells
 
 ORIGINAL = {"objective": "original", "dim": 128, "threads": 2, "validation": False}
@@ -52,7 +52,7 @@ def throughput(bench: Bench) -> None:
 def limits(bench: Bench, rates: dict[str, float]) -> None:
     """A sample reads and writes two rows of 512 bytes, and takes three multiply-adds a dimension for 6 targets."""
     block, square = np.ones((2, 2**27), np.float32), np.ones((2048, 2048), np.float32)
-    with Crew(2) as crew:
+    with ThreadPool(2) as crew:
         bandwidth = 2 * block.nbytes / fastest(lambda: crew.run(lambda n: np.add(block[n], 1, out=block[n]), 2)) / 1e9
     arithmetic = 2 * 2048**3 / fastest(lambda: square @ square) / 1e9
     bench.note(

@@ -6,7 +6,7 @@ import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from importlib.metadata import entry_points
+from importlib.metadata import EntryPoint, entry_points
 from typing import TYPE_CHECKING, Any
 
 from pathemb.errors import PathembError, unknown
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
     from pathemb.arrays import Array
     from pathemb.graph import Graph
-    from pathemb.keys import Keys
+    from pathemb.graph.keys import Keys
     from pathemb.model import Model
 
 GROUP = "pathemb.adapters"
@@ -34,6 +34,14 @@ class Selection:
     relations: Sequence[str] | None = None
     weight: str | None = None
     properties: Sequence[tuple[str, str]] | None = None
+    time: str | None = None
+
+    def edge_time(self, relation: str) -> str | None:
+        """The edge property or column that holds a relation's times, if the user named one for it."""
+        if self.time is None or "." not in self.time:
+            return self.time
+        owner, _, name = self.time.rpartition(".") if "." in relation else self.time.partition(".")
+        return name if owner.lower() == relation.lower() else None
 
 
 @dataclass(frozen=True)
@@ -52,6 +60,11 @@ class Adapter:
     """
 
     adds_to_destination = False
+
+    @classmethod
+    def recognizes(cls, place: Any) -> bool:
+        """False passes a place with this adapter's ending on to the next adapter that claims it."""
+        return True
 
     def read(self, source: Any, selection: Selection) -> Graph:
         raise self._cannot("read a graph from")
@@ -84,11 +97,15 @@ def find_adapter(place: object) -> type[Adapter]:
     """Imports only the adapter that claims `place`, so a broken plugin spoils nothing else."""
     installed = {entry.name: entry for entry in entry_points(group=GROUP)}
     claims = list(_claims(place))
-    entry = next((installed[claim] for claim in claims if claim in installed), None)
-    if entry is None:
-        family, _, name = claims[0].partition(".")
-        choices = [other.partition(".")[2] for other in installed if other.startswith(f"{family}.")]
-        raise unknown("adapter for the URL scheme" if family == "url" else "adapter for objects of", name, choices)
+    for claim in claims:
+        if claim in installed and (adapter := _imported(installed[claim])).recognizes(place):
+            return adapter
+    family, _, name = claims[0].partition(".")
+    choices = [other.partition(".")[2] for other in installed if other.startswith(f"{family}.")]
+    raise unknown("adapter for the URL scheme" if family == "url" else "adapter for objects of", name, choices)
+
+
+def _imported(entry: EntryPoint) -> type[Adapter]:
     try:
         adapter: type[Adapter] = entry.load()
     except Exception as error:
@@ -98,7 +115,7 @@ def find_adapter(place: object) -> type[Adapter]:
 
 def _claims(place: object) -> Iterator[str]:
     """The entry-point names that could handle `place`, best first."""
-    if isinstance(place, list | tuple) and place:
+    if isinstance(place, list | tuple) and place and not isinstance(place[0], list | tuple):
         yield from _claims(place[0])
     elif isinstance(place, Mapping) and place:
         yield from _claims(next(iter(place.values())))

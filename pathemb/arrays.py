@@ -81,7 +81,13 @@ def indptr_after(matrix: Matrix, copies: Array) -> Array:
     return np.asarray(np.concatenate([np.zeros(1, np.int32), np.cumsum(copies, dtype=np.int32)])[matrix.indptr])
 
 
-def kept(matrix: Matrix, keep: Array) -> Matrix:
+def cell_positions(matrix: Matrix, rows: Array, columns: Array) -> Array:
+    """Where each of some stored cells lies in ``matrix.data``. The matrix has sorted indices."""
+    width = np.int64(matrix.shape[1])
+    return np.searchsorted(row_numbers(matrix) * width + matrix.indices, rows * width + columns)
+
+
+def keep_cells(matrix: Matrix, keep: Array) -> Matrix:
     """Only the stored cells that `keep` marks."""
     if keep.all():
         return matrix
@@ -115,7 +121,7 @@ def best_first(scores: Matrix, k: int, ties: Array | None = None) -> tuple[Array
 def best_only(scores: Matrix, k: int) -> Matrix:
     keep = np.zeros(scores.nnz, bool)
     keep[best_first(scores, k)[0]] = True
-    return kept(scores, keep)
+    return keep_cells(scores, keep)
 
 
 def ranges(starts: Array, ends: Array) -> Array:

@@ -9,6 +9,7 @@ from scipy.sparse.linalg import LinearOperator, cg
 from pathemb.arrays import Array, Matrix, column_counts, ones_like, reciprocal, row_counts, row_numbers
 from pathemb.errors import PathembError
 from pathemb.graph import Graph
+from pathemb.graph.times import parse_times
 from pathemb.task import Task
 
 _FEATURE_PULL, _TARGET_PULL = 0.02, 0.1
@@ -18,38 +19,13 @@ _DATE_FORMATS = ("%Y-%m-%d", "%Y/%m/%d", "%Y-%m", "%d %B %Y", "%B %d, %Y", "%B %
 
 def given_times(graph: Graph, kind: str | None) -> Array | None:
     """A number for each node of `kind` that grows with its time property; NaN where it has none."""
-    spec = graph.origin.get("load", {}).get("time")
+    spec = graph.provenance.reading.time
     if spec is None:
         return None
     owner, values = graph.column(spec)
     if owner != kind:
         raise PathembError(f"The time {spec} is not a property of the task's items, which are {kind} nodes.")
-    if values.dtype == pl.String:
-        values = _parsed(values.str.strip_chars().replace("", None), spec)
-    if values.null_count() == len(values) or values.dtype.is_nested():
-        raise PathembError(f"No {owner} node has a number or a date for {spec}. Check the property's name.")
-    return values.to_physical().cast(pl.Float64).to_numpy()
-
-
-def _parsed(texts: pl.Series, spec: str) -> pl.Series:
-    numbers = texts.cast(pl.Float64, strict=False)
-    if numbers.null_count() == texts.null_count():
-        return numbers
-    text = pl.first().str.replace(r"[T ]\d\d?:\d\d.*", "").str.replace(r"^(\d{4})$", "$1-01")
-    slashed = [
-        texts.to_frame().select(text.str.to_date(form, strict=False)).to_series() for form in ("%d/%m/%Y", "%m/%d/%Y")
-    ]
-    fitting = [dates for dates in slashed if dates.null_count() == texts.null_count()]
-    if len(fitting) == 1:
-        return fitting[0]
-    dates = (
-        texts.to_frame().select(pl.coalesce(text.str.to_date(form, strict=False) for form in _DATE_FORMATS)).to_series()
-    )
-    unread = texts.filter(dates.is_null() | (dates.dt.year() < 100)).drop_nulls()
-    if len(unread):
-        cause = "could have the day or the month first" if fitting else "is not a number or a date"
-        raise PathembError(f"The time {spec} has the value {unread[0]!r}, which {cause}. Write dates as 2024-12-31.")
-    return dates
+    return parse_times(values, spec)
 
 
 def ages(graph: Graph, task: Task, *, use_targets: bool) -> Array | None:

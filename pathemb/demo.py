@@ -9,8 +9,9 @@ import polars as pl
 from pathemb.adapters import Adapter, Selection
 from pathemb.errors import PathembError
 from pathemb.graph import Graph
-from pathemb.keys import Keys
-from pathemb.relation import Relation
+from pathemb.graph.keys import Keys
+from pathemb.graph.provenance import Provenance
+from pathemb.graph.relation import Relation
 
 _GIVEN = "Ada Bilal Chen Dara Emil Fatima Goran Hana Ines Jun Kofi Lena Mateo Noor Omar Priya Rosa Sven Tariq Uma Wen"
 _FAMILY = "Abara Berg Costa Dahl Eze Farouk Gill Haas Ito Jha Kim Lund Mora Novak Okafor Park Quist Rao Silva Tan Wu"
@@ -60,7 +61,7 @@ def bibliography(papers: int = 2000, seed: int = 0) -> Graph:
             Relation.from_edges("Paper", "CITES", "Paper", *np.transpose(cites), shape=(papers, papers)),
         ),
         {"Paper": {"title": pl.Series(titles), "venue": pl.Series(places), "year": pl.Series(years)}},
-        origin={"keys": {"Paper": "id", "Author": "name"}},
+        provenance=Provenance(key_properties={"Paper": ("id",), "Author": ("name",)}),
     )
 
 

@@ -5,9 +5,10 @@ from dataclasses import replace
 import polars as pl
 
 from pathemb.errors import PathembError
-from pathemb.graph import Graph, folded
-from pathemb.keys import Keys
-from pathemb.relation import Relation
+from pathemb.graph import Graph
+from pathemb.graph.keys import Keys
+from pathemb.graph.properties import folded
+from pathemb.graph.relation import Relation
 
 WORD = "Word"
 

@@ -10,7 +10,7 @@ from pathemb.errors import PathembError, checked_count
 from pathemb.graph import Graph
 from pathemb.io import load_like, open_adapter
 from pathemb.links import Listed, read_items
-from pathemb.machine import Crew
+from pathemb.machine import ThreadPool
 from pathemb.model import Model
 from pathemb.ranking.metrics import DEPTH, measures, summary
 from pathemb.ranking.ranker import Ranker
@@ -30,9 +30,9 @@ def evaluate(
     if files:
         listed = read_items(model.graph, model.ranker.task, *files)
     else:
-        listed = Listed(model.items(load_like(model, source, **options)), 0)
+        listed = Listed(model.items(load_like(model.graph, source, **options)), 0)
     trained = model.items().items.take(model.items().labelled)
-    return score_items(model, listed, trained.find_typed(listed.task.items) >= 0, k, vectors_only=vectors_only)
+    return score_items(model, listed, trained.match(listed.task.items) >= 0, k, vectors_only=vectors_only)
 
 
 def score_items(
@@ -48,7 +48,7 @@ def score_items(
             "trained on. Name a source with later items, or a folder with test files."
         )
     parts: dict[str, list[dict[str, Any]]] = {}
-    with Crew() as crew:
+    with ThreadPool() as crew:
         for some in np.array_split(rows, 1 + len(rows) // _ITEMS_AT_ONCE):
             items, scores = listed.task.take(some), dict[str, Matrix]()
             if listed.pairs is not None:
@@ -73,7 +73,7 @@ def score_items(
 def score_candidates(ranker: Ranker, listed: Listed, *, vectors_only: bool) -> pl.DataFrame:
     """The columns `item`, `target`, `label` and `score`, for each line of the target file."""
     assert listed.candidates is not None and listed.pairs is not None
-    with Crew() as crew:
+    with ThreadPool() as crew:
         scores = ranker.score(listed.task, listed.pairs, crew, vectors_only=vectors_only)
     lines, label = listed.candidates, pl.col("value")
     label = label.cast(pl.Int64) if (lines["value"] % 1 == 0).all() else label

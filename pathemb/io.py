@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any
 from pathemb.adapters import Adapter, Selection, Written, find_adapter
 from pathemb.derive import add_category, add_words
 from pathemb.errors import PathembError, unknown
-from pathemb.graph import Graph, split_property
+from pathemb.graph import Graph
+from pathemb.graph.properties import split_property
 
 if TYPE_CHECKING:
     from pathemb.model import Model
@@ -39,27 +40,30 @@ def load(
     choose a part of the graph, and `weight` names the edge property with weights. Other options go to the adapter.
     """
     text, category = _listed(text) or [], _listed(category) or []
-    wanted = [split_property(spec) for spec in (*text, *category, *filter(None, [time]))]
-    selection = Selection(_listed(types), _listed(relations), weight, None if all_properties else wanted)
+    wanted = [split_property(spec) for spec in (*text, *category, *filter(None, [time])) if "." in spec]
+    selection = Selection(_listed(types), _listed(relations), weight, None if all_properties else wanted, time)
     graph = _read(source, selection, options)
     for spec in text:
         graph = add_words(graph, spec)
     for spec in category:
         graph = add_category(graph, spec)
-    if time:
-        graph.column(time)
     given = zip(READING, (text, category, time, selection.types, selection.relations, weight), strict=True)
-    how = graph.origin.get("load", {}) | {name: value for name, value in given if value}
-    return replace(graph, origin={**graph.origin, "load": how})
+    how: Any = {name: tuple(value) if isinstance(value, list) else value for name, value in given if value}
+    adapter = graph.provenance.adapter or ("" if isinstance(source, Graph) else find_adapter(source).__name__)
+    reading = replace(graph.provenance.reading, **how)
+    return replace(graph, provenance=replace(graph.provenance, reading=reading, adapter=adapter))
 
 
-def load_like(model: Model, source: Any, **options: Any) -> Graph:
-    """Read a source the way that the model's graph was read, unless `options` say otherwise."""
-    origin, accepted = model.graph.origin, () if isinstance(source, Graph) else _parameters(source)
-    if isinstance(source, Graph) and source.origin.get("load") == origin.get("load"):
+def load_like(known: Graph, source: Any, **options: Any) -> Graph:
+    """Read a source the way that a model's graph was read, unless `options` say otherwise."""
+    provenance = known.provenance
+    if isinstance(source, Graph) and source.provenance.reading == provenance.reading:
         return source
-    remembered = {name: value for name, value in origin.get("options", {}).items() if name in accepted}
-    return load(source, **origin.get("load", {}) | remembered | options)
+    accepted = () if isinstance(source, Graph) else _parameters(source)
+    remembered = {name: value for name, value in provenance.options.items() if name in accepted}
+    return load(
+        source, **{name: value for name, value in vars(provenance.reading).items() if value} | remembered | options
+    )
 
 
 def write(model: Model, destination: Any, **options: Any) -> Written:

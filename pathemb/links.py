@@ -11,9 +11,9 @@ from pathemb.arrays import Array, Matrix, empty, from_cells, with_data
 from pathemb.derive import words
 from pathemb.errors import PathembError, choose
 from pathemb.graph import Graph
+from pathemb.graph.keys import Keys
+from pathemb.graph.relation import check_weights
 from pathemb.io import open_adapter
-from pathemb.keys import Keys
-from pathemb.relation import check_weights
 from pathemb.task import Task
 
 Features = Mapping[str, Hashable | Iterable[Hashable] | Mapping[Hashable, float]]
@@ -42,7 +42,7 @@ def one_item(graph: Graph, task: Task, features: Features) -> tuple[Task, dict[s
     for kind, weighted in given.items():
         keys, nodes = list(weighted), graph.nodes[kind]
         weights = check_weights(list(weighted.values()), lambda n, keys=keys: f"The feature {keys[n]!r}")  # type: ignore[misc]
-        found = nodes.find_typed(graph.spelled(kind, keys))
+        found = nodes.match(graph.spelled(kind, keys))
         matrices[kind] = from_cells(
             np.zeros((found >= 0).sum()), found[found >= 0], weights[found >= 0], (1, len(nodes))
         )
@@ -52,7 +52,7 @@ def one_item(graph: Graph, task: Task, features: Features) -> tuple[Task, dict[s
 
 def _feature_type(graph: Graph, task: Task, name: str) -> tuple[str, bool]:
     """The type of feature that a type, relation or property name stands for, and whether it is text to split up."""
-    texts = [spec.partition(".")[2] for spec in graph.origin.get("load", {}).get("text", ())]
+    texts = [spec.partition(".")[2] for spec in graph.provenance.reading.text]
     own = [old for old in graph.relations if old.source == task.item_type and old.target in task.features]
     choices = {old.name: (old.target, old.name in texts and old.target in graph.derived) for old in own}
     choices |= {kind: (kind, False) for kind in task.features}
@@ -111,9 +111,9 @@ def find_node(graph: Graph, name: str) -> tuple[str, Hashable]:
 
 
 def _positions(graph: Graph, kind: str, names: pl.Series) -> Array:
-    found = graph.nodes[kind].find_typed(graph.spelled(kind, names))
+    found = graph.nodes[kind].match(graph.spelled(kind, names))
     prefixed = np.flatnonzero((found < 0) & names.str.starts_with(f"{kind}:").to_numpy())
-    found[prefixed] = graph.nodes[kind].find_typed(graph.spelled(kind, names.gather(prefixed).str.slice(len(kind) + 1)))
+    found[prefixed] = graph.nodes[kind].match(graph.spelled(kind, names.gather(prefixed).str.slice(len(kind) + 1)))
     return found
 
 

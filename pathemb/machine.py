@@ -42,7 +42,7 @@ def release_memory() -> None:
         trim(0)
 
 
-class Crew:
+class ThreadPool:
     """Threads for kernels, which release the GIL. The calling thread is one of them."""
 
     def __init__(self, threads: int | None = None) -> None:
@@ -73,7 +73,7 @@ class Crew:
         """Calls `job` with the start and end of each piece of a range."""
         self.run(lambda number: job(number * piece, min((number + 1) * piece, length)), -(-length // piece))
 
-    def __enter__(self) -> "Crew":
+    def __enter__(self) -> "ThreadPool":
         return self
 
     def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:

@@ -16,9 +16,9 @@ from pathemb.arrays import Array, best_first, reciprocal, row_norms, row_numbers
 from pathemb.errors import PathembError, checked_count
 from pathemb.files import FilePath
 from pathemb.graph import Graph
-from pathemb.keys import Keys
+from pathemb.graph.keys import Keys
 from pathemb.links import Features, one_item
-from pathemb.machine import Crew
+from pathemb.machine import ThreadPool
 from pathemb.predict import task_in
 from pathemb.ranking.encoder import Encoder
 from pathemb.ranking.explain import Prediction, Ranking, reasons
@@ -46,6 +46,14 @@ class Model:
     arrays: dict[str, Array]
     history: dict[str, Any]
     _scanners: dict[str, Scanner] = field(default_factory=dict)
+
+    @property
+    def task(self) -> Task | None:
+        return self.graph.task  # type: ignore[no-any-return]
+
+    @property
+    def lineage(self) -> str:
+        return str(self.history.get("lineage", self.fingerprint))
 
     @property
     def dim(self) -> int:
@@ -77,7 +85,7 @@ class Model:
             table, bias = self._own_vectors(among), np.where(self._trained(among), np.float32(0), -np.inf)
             self._scanners[among] = Scanner(table, reciprocal(row_norms(table)), bias)
         query = unit_rows(self._own_vectors(kind)[[position]])
-        with Crew() as crew:
+        with ThreadPool() as crew:
             found = self._scanners[among].best(query, checked_count(k) + 1, crew)
         others = [cell for cell in best_first(found, k + 1)[0] if (among, found.indices[cell]) != (kind, position)]
         return [(self.graph.nodes[among][found.indices[cell]], float(found.data[cell])) for cell in others[:k]]
@@ -92,7 +100,7 @@ class Model:
         usable = ranker.encoder.usable(item.features)
         used, unused = {}, {}
         for kind, keys in given.items():
-            found = self.graph.nodes[kind].take(usable[kind].indices).find_typed(self.graph.spelled(kind, keys)) >= 0
+            found = self.graph.nodes[kind].take(usable[kind].indices).match(self.graph.spelled(kind, keys)) >= 0
             used[kind] = [key for key, known in zip(keys, found, strict=True) if known]
             unused[kind] = [key for key, known in zip(keys, found, strict=True) if not known]
         ranked = self.predict(item, k, vectors_only=vectors_only, explain=True)
@@ -115,7 +123,7 @@ class Model:
         """
         if items is None:
             items = self.items().take(self.items().unlabelled)
-        with Crew() as crew:
+        with ThreadPool() as crew:
             scores = self.ranker.top(items, checked_count(k), crew, vectors_only=vectors_only)
         cells, places = best_first(scores, k)
         rows, targets = row_numbers(scores)[cells], scores.indices[cells]
@@ -131,7 +139,7 @@ class Model:
 
     def query_vectors(self, items: Task) -> tuple[Keys, Array]:
         """The vectors of the items that have a known feature. See `target_vectors`."""
-        with Crew() as crew:
+        with ThreadPool() as crew:
             queries = self.ranker.encoder.encode(items.features, len(items.items), crew)
         described = np.flatnonzero(queries.any(axis=1))
         return items.items.take(described), queries[described, : self.dim]
@@ -211,7 +219,7 @@ class Model:
         task, kind = self.ranker.task, str(self.ranker.task.item_type)
         table, nodes = self.arrays["table"][self._layout[kind]], self.graph.nodes[kind].find(task.items)
         vectors, task = unit_rows(table), replace(task, features=task.with_own(self.graph.nodes))
-        with Crew() as crew:
+        with ThreadPool() as crew:
             for rows in np.array_split(np.arange(len(nodes)), 1 + len(nodes) // _ITEMS_AT_ONCE):
                 pooled = self.ranker.encoder.encode(task.take(rows).features, len(rows), crew)
                 described = (nodes[rows] >= 0) & pooled.any(axis=1)

@@ -4,30 +4,44 @@ from pathemb.adapters import Adapter, Selection, Written
 from pathemb.arrays import Array, Matrix, from_cells, ranges
 from pathemb.errors import PathembError, choose, examples, unknown
 from pathemb.files import as_typed, check_writable, replacing, spreadsheet_safe
-from pathemb.graph import DEFAULT_RELATION, DEFAULT_TYPE, Graph, check_keys, property_column, split_property
+from pathemb.graph.graph import DEFAULT_RELATION, DEFAULT_TYPE, Graph
+from pathemb.graph.keys import Keys, check_keys
+from pathemb.graph.properties import property_column, split_property
+from pathemb.graph.provenance import IGNORED, Field, Provenance, Skipped
+from pathemb.graph.relation import Relation, check_weights
 from pathemb.io import load_like
 from pathemb.kernels.compiler import helper, kernel
 from pathemb.kernels.lanes import prefetch
-from pathemb.keys import Keys
-from pathemb.machine import Crew
+from pathemb.machine import ThreadPool
 from pathemb.model import Model
-from pathemb.relation import Relation, check_weights
 from pathemb.task import Task
+
+GraphWithTask = Graph
+
+
+def task_of(graph: Graph) -> Task | None:
+    return graph.task  # type: ignore[no-any-return]
+
 
 __all__ = [
     "DEFAULT_RELATION",
     "DEFAULT_TYPE",
+    "IGNORED",
     "Adapter",
     "Array",
-    "Crew",
+    "Field",
     "Graph",
+    "GraphWithTask",
     "Keys",
     "Matrix",
     "Model",
     "PathembError",
+    "Provenance",
     "Relation",
     "Selection",
+    "Skipped",
     "Task",
+    "ThreadPool",
     "Written",
     "as_typed",
     "check_keys",
@@ -45,5 +59,6 @@ __all__ = [
     "replacing",
     "split_property",
     "spreadsheet_safe",
+    "task_of",
     "unknown",
 ]

@@ -10,7 +10,7 @@ from pathemb.arrays import Matrix, compact, empty, from_cells, row_numbers
 from pathemb.chronology import given_times
 from pathemb.errors import PathembError
 from pathemb.graph import Graph
-from pathemb.metapath import Hop, forwards, hops_from, parse
+from pathemb.graph.metapath import Hop, forwards, hops_from, parse
 from pathemb.task import Task
 
 
@@ -81,7 +81,7 @@ def _by_type(hops: Sequence[Hop]) -> dict[str, Matrix]:
 def task_in(graph: Graph, predict: str | None, features: Sequence[str] | None, known: Graph, like: Task) -> Task:
     """The items of `graph`, with the features and targets that they have among the nodes of `known`."""
     if predict is None and graph.task:
-        task = graph.task
+        task: Task = graph.task
     elif predict is not None and like.item_type and like.item_type in graph.nodes:
         items, found = graph.nodes[like.item_type], {}
         for text in (predict, *(features or ())):

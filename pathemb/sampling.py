@@ -9,9 +9,9 @@ import xxhash
 
 from pathemb.arrays import Array, Matrix, indptr_after
 from pathemb.errors import PathembError
+from pathemb.graph.metapath import Hops, pattern
+from pathemb.graph.relation import MAX_SIZE
 from pathemb.kernels import draws, paths
-from pathemb.metapath import Hops, pattern
-from pathemb.relation import MAX_SIZE
 
 _NO_SHARES = np.empty(0, np.uint32)
 

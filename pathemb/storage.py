@@ -11,8 +11,9 @@ from pathemb.adapters import Adapter, Selection, Written
 from pathemb.arrays import Array, Matrix
 from pathemb.errors import PathembError
 from pathemb.graph import Graph
-from pathemb.keys import Keys
-from pathemb.relation import Relation
+from pathemb.graph.keys import Keys
+from pathemb.graph.provenance import Provenance, Reading
+from pathemb.graph.relation import Relation
 from pathemb.task import Task
 
 
@@ -24,7 +25,12 @@ def pack_graph(graph: Graph) -> dict[str, Any]:
         "properties": {kind: _pack_columns(dict(columns)) for kind, columns in graph.properties.items() if columns},
         "task": graph.task and _pack_task(graph.task, graph),
         "derived": graph.derived,
-        "origin": dict(graph.origin),
+        "origin": {
+            "load": {k: v for k, v in vars(graph.provenance.reading).items() if v},
+            "options": dict(graph.provenance.options),
+            "adapter": graph.provenance.adapter,
+            "key_properties": dict(graph.provenance.key_properties),
+        },
     }
 
 
@@ -39,8 +45,15 @@ def unpack_graph(packed: dict[str, Any]) -> Graph:
         {kind: pl.read_parquet(columns.tobytes()).to_dict() for kind, columns in packed["properties"].items()},
         packed["task"] and _unpack_task(packed["task"], nodes),
         tuple(packed["derived"]),
-        packed["origin"],
+        _provenance(packed["origin"]),
     )
+
+
+def _provenance(origin: dict[str, Any]) -> Provenance:
+    asked: Any = {k: tuple(v) if isinstance(v, list) else v for k, v in origin.get("load", {}).items()}
+    reading = Reading(**asked)
+    keys = {name: tuple(key) for name, key in origin.get("key_properties", {}).items()}
+    return Provenance(reading, origin.get("adapter", ""), keys, origin.get("options", {}))
 
 
 def _pack_task(task: Task, graph: Graph) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from pathemb.arrays import Array, Matrix, reciprocal, row_norms
 from pathemb.graph import Graph
 from pathemb.kernels import pool
 from pathemb.kernels.lanes import LINE
-from pathemb.machine import Crew
+from pathemb.machine import ThreadPool
 
 
 def width_of(dim: int) -> int:
@@ -36,7 +36,7 @@ class Layout:
         return slice(int(self.starts[self.numbers[kind]]), int(self.starts[self.numbers[kind] + 1]))
 
 
-def add_pooled(matrix: Matrix, factors: Array, table: Array, out: Array, crew: Crew, first: int = 0) -> None:
+def add_pooled(matrix: Matrix, factors: Array, table: Array, out: Array, crew: ThreadPool, first: int = 0) -> None:
     """out += matrix[first:] @ (factors * table)"""
 
     def add(start: int, end: int) -> None:
@@ -45,7 +45,7 @@ def add_pooled(matrix: Matrix, factors: Array, table: Array, out: Array, crew: C
     crew.split(add, len(out), 2048)
 
 
-def in_bytes(table: Array, crew: Crew) -> tuple[Array, Array]:
+def in_bytes(table: Array, crew: ThreadPool) -> tuple[Array, Array]:
     """The rows rounded to int8, and for each the size of a step and a bound on the length of its error."""
     coarse, steps = np.empty(table.shape, np.int8), np.empty((len(table), 2), np.float32)
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from pathemb.arrays import Array, Matrix, column_counts, columns_of, compact, from_cells, row_counts, row_numbers
-from pathemb.keys import Keys
+from pathemb.graph.keys import Keys
 
 
 @dataclass(frozen=True, eq=False)

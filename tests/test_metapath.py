@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pathemb import PathembError
-from pathemb.metapath import hops_from, parse, pattern
+from pathemb.graph.metapath import hops_from, parse, pattern
 from tests.graphs import build
 
 ONE = [0], [0]

@@ -15,7 +15,7 @@ import pytest
 import pathemb
 from pathemb import Model, PathembError, archive
 from pathemb.arrays import unit_rows
-from pathemb.plugin import Keys, Relation
+from pathemb.plugin import Keys, Provenance, Relation
 from tests.graphs import build, communities, contents
 
 STORED = Path(__file__).parent / "formats"
@@ -169,7 +169,7 @@ def grown(graph, nodes, **edges):
         graph,
         relations=tuple(added(old) if old.name in edges else old for old in graph.relations),
         properties={},
-        origin={},
+        provenance=Provenance(),
     )
 
 

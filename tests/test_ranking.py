@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 import pathemb
 from pathemb import PathembError
 from pathemb.arrays import compact, from_cells, with_data
-from pathemb.machine import Crew
+from pathemb.machine import ThreadPool
 from pathemb.plugin import Matrix
 from pathemb.ranking import baselines
 from pathemb.ranking.metrics import measures
@@ -50,7 +50,7 @@ def test_the_scan_is_exact_also_once_it_uses_bytes(rows, queries):
     table[:], (scale, bias) = random.normal(size=table.shape), random.normal(size=(2, rows)).astype("f4")
     bias[::3] = -np.inf
     scanner = Scanner(table, scale, bias)
-    with Crew(2) as crew:
+    with ThreadPool(2) as crew:
         for _ in range(5):
             asked[:] = random.normal(size=asked.shape)
             found = scanner.best(asked, 10, crew)
@@ -70,7 +70,7 @@ def test_the_vector_ranking_is_query_times_target_plus_bias(model):
 def test_evidence_counts_paths_exactly(model):
     task, item = model.items(), model.items().take(np.array([1995]))
     wrote, pairs = task.labels.toarray().T, compact(Matrix(np.ones((1, task.labels.shape[1]))))
-    with Crew(1) as crew:
+    with ThreadPool(1) as crew:
         found = model.ranker.evidence.direct(item.features, pairs, crew)
     np.testing.assert_allclose(np.expm1(found[:, 4]), wrote @ item.features["Paper"].toarray()[0], atol=1e-5)
     for number, (kind, matrix) in enumerate(task.features.items()):
@@ -96,7 +96,7 @@ def test_the_tfidf_baseline(model, monkeypatch):
 
 def test_a_pair_scores_the_same_among_candidates_as_among_all(model):
     items = model.items().take(np.arange(1990, 2000))
-    with Crew(2) as crew:
+    with ThreadPool(2) as crew:
         best = model.ranker.top(items, 5, crew)
         listed = compact(best + from_cells(np.arange(10), np.arange(10), [100] * 10, best.shape))
         again = model.ranker.score(items, listed, crew)

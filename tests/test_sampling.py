@@ -12,9 +12,9 @@ from scipy import stats
 
 import pathemb
 from pathemb.arrays import from_cells
+from pathemb.graph.metapath import parse
 from pathemb.kernels import draws
-from pathemb.machine import Crew
-from pathemb.metapath import parse
+from pathemb.machine import ThreadPool
 from pathemb.plugin import Keys, Task
 from pathemb.sampling import alias_table, noise_table, path_sampler
 from pathemb.settings import MetaPath, Settings
@@ -118,7 +118,7 @@ def network_task(graph, paths, **settings):
 
 def drawn(task, samples, random):
     pairs = task.plan(samples, random)
-    Crew(1).do(pairs.jobs)
+    ThreadPool(1).do(pairs.jobs)
     return pairs
 
 
@@ -143,7 +143,7 @@ def test_noise_among_owned_rows_is_unbiased():
     graph = build({"A": 3, "B": 5}, to=("A", "B", [0, 1, 2, 2], [0, 0, 1, 2], [6, 2, 1, 1]))
     task = network_task(graph, [MetaPath(pattern="A-B", direction="forward")], network_rate=1e-9, path_bias_rate=0)
     random, moved = np.random.default_rng(0), np.zeros(5)
-    with Crew(2) as crew:
+    with ThreadPool(2) as crew:
         for _ in range(1500):
             table = aligned(8, 16)
             table[:3, 0] = 1

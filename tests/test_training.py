@@ -8,7 +8,7 @@ import pytest
 
 import pathemb
 from pathemb import MetaPath, PathembError, machine
-from pathemb.machine import Crew
+from pathemb.machine import ThreadPool
 from pathemb.settings import Settings
 from pathemb.training import estimate
 from pathemb.training.defaults import resolve
@@ -87,7 +87,7 @@ def test_a_learning_rate_of_ten_is_named_as_the_cause(bibliography, settings):
 
 def test_counters_and_the_schedule_hold_past_2_to_the_31():
     _, settings = resolve(graph := communities(), Settings(samples=2**33, dim=16))
-    with Crew(2) as crew:
+    with ThreadPool(2) as crew:
         trainer = Trainer(graph, None, settings, crew)
         trainer.initialise()
         moves = []

@@ -16,9 +16,9 @@ from pathemb.errors import PathembError, unknown
 from pathemb.evaluation import score_candidates, score_items
 from pathemb.files import check_writable, write_lines
 from pathemb.graph import Graph
+from pathemb.graph.metapath import forwards
 from pathemb.io import load, open_adapter
 from pathemb.links import read_items
-from pathemb.metapath import forwards
 from pathemb.model import Model
 from pathemb.settings import MetaPath, Settings
 from pathemb.training.run import Run

@@ -59,9 +59,9 @@ def rank(
             messages += [f"Skipped {listed.skipped_features:,} unknown features."] * bool(listed.skipped_features)
         else:
             task = model.items(
-                load_like(model, o.one_source(sources), **o.adapter_options(context)) if sources else None
+                load_like(model.graph, o.one_source(sources), **o.adapter_options(context)) if sources else None
             )
-            rows = task.items.find_typed(item_keys) if item_keys else task.unlabelled
+            rows = task.items.match(item_keys) if item_keys else task.unlabelled
             if item_keys and rows.min() < 0:
                 raise task.items.missing(task.item_type or "item", item_keys[int(np.argmin(rows))])
             if not len(rows):
@@ -96,7 +96,7 @@ def rank(
 
 
 def _as_text(keys: "pl.Series") -> "pl.Series":
-    from pathemb.keys import Keys
+    from pathemb.graph.keys import Keys
 
     return Keys(keys).texts().alias(keys.name)
 

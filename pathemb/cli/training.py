@@ -92,7 +92,9 @@ def train(
     earlier = pathemb.Model.load(start) if start else None
     with working("Reading the graph"):
         graph = (
-            io.load_like(earlier, source, **loading, **reading) if earlier else io.load(source, **loading, **reading)
+            io.load_like(earlier.graph, source, **loading, **reading)
+            if earlier
+            else io.load(source, **loading, **reading)
         )
     if writer:
         task, chosen = resolve(graph, Settings(**(dict(earlier.settings) if earlier else {}) | settings))

@@ -12,7 +12,7 @@ from pathemb.arrays import (
     compact,
     empty,
     from_cells,
-    kept,
+    keep_cells,
     ones_like,
     row_counts,
     row_numbers,
@@ -51,7 +51,7 @@ def tfidf(graph: Graph, task: Task, held: Task, k: int) -> Matrix:
         profiles = compact(sparse.hstack([items_of[start:end] @ matrix for matrix in features.values()]))
         cosines = unit_length(scale_columns(profiles, rarity))[:, used] @ queries
         scores = with_data(cosines, (cosines.data + 0.01) * prior[start + row_numbers(cosines)])
-        scores = kept(scores, scores.data >= floors[scores.indices])
+        scores = keep_cells(scores, scores.data >= floors[scores.indices])
         waiting.append((scores.indices, start + row_numbers(scores), scores.data))
         if end == len(work) or sum(len(cells[0]) for cells in waiting) > k * len(floors):
             rows, columns, values = map(np.concatenate, zip(*waiting, strict=True))

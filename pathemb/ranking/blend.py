@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pathemb.arrays import Array, Matrix, best_only, kept, row_numbers, values_at, with_data
-from pathemb.machine import Crew
+from pathemb.arrays import Array, Matrix, best_only, keep_cells, row_numbers, values_at, with_data
+from pathemb.machine import ThreadPool
 from pathemb.ranking.evidence import Evidence
 
 Weights = tuple[Array, Array]
@@ -30,12 +30,12 @@ class Shortlist:
     listed: Array
 
 
-def blended(evidence: Evidence, shortlist: Shortlist, weights: Weights, crew: Crew) -> Matrix:
+def blended(evidence: Evidence, shortlist: Shortlist, weights: Weights, crew: ThreadPool) -> Matrix:
     signals = _with_teams(evidence, shortlist, _signals(evidence, shortlist, crew), weights[0], crew)
     return _weighed(shortlist, signals, weights[1])
 
 
-def fit_blend(evidence: Evidence, shortlist: Shortlist, labels: Matrix, crew: Crew) -> tuple[Weights, Matrix]:
+def fit_blend(evidence: Evidence, shortlist: Shortlist, labels: Matrix, crew: ThreadPool) -> tuple[Weights, Matrix]:
     """The weights, and the scores of each item's shortlist from second weights that were fitted without it.
 
     The loss is a softmax over all targets. To each item's shortlist, its true targets and RANDOM_TARGETS others must
@@ -47,7 +47,11 @@ def fit_blend(evidence: Evidence, shortlist: Shortlist, labels: Matrix, crew: Cr
 
     def fit(signals: Array, start: Array | None, chosen: Array) -> Array:
         return _newton(
-            signals if chosen.all() else signals[chosen], kept(pairs, chosen), true[chosen], offsets[chosen], start
+            signals if chosen.all() else signals[chosen],
+            keep_cells(pairs, chosen),
+            true[chosen],
+            offsets[chosen],
+            start,
         )
 
     folds, scores = row_numbers(pairs) % _FOLDS, np.empty(len(true), np.float32)
@@ -57,16 +61,16 @@ def fit_blend(evidence: Evidence, shortlist: Shortlist, labels: Matrix, crew: Cr
     second = fit(signals, first, folds >= 0)
     for fold in range(_FOLDS):
         scores[folds == fold] = _weighed(shortlist, signals, fit(signals, second, folds != fold)).data[folds == fold]
-    return (first, second), kept(with_data(pairs, scores), shortlist.listed)
+    return (first, second), keep_cells(with_data(pairs, scores), shortlist.listed)
 
 
-def _signals(evidence: Evidence, shortlist: Shortlist, crew: Crew) -> Array:
+def _signals(evidence: Evidence, shortlist: Shortlist, crew: ThreadPool) -> Array:
     vector_scores = np.nan_to_num(shortlist.scores.data, neginf=0)
     return np.column_stack([vector_scores, evidence.direct(shortlist.features, shortlist.scores, crew)])
 
 
-def _with_teams(evidence: Evidence, shortlist: Shortlist, signals: Array, weights: Array, crew: Crew) -> Array:
-    likely = _softmax_rows(best_only(kept(_weighed(shortlist, signals, weights), shortlist.listed), _TEAM))
+def _with_teams(evidence: Evidence, shortlist: Shortlist, signals: Array, weights: Array, crew: ThreadPool) -> Array:
+    likely = _softmax_rows(best_only(keep_cells(_weighed(shortlist, signals, weights), shortlist.listed), _TEAM))
     return np.hstack([signals, evidence.through_teams(likely, shortlist.scores, crew)])
 
 

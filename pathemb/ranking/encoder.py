@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pathemb.arrays import Array, Matrix, kept, ones_like, reciprocal, row_means, row_norms
-from pathemb.machine import Crew
+from pathemb.arrays import Array, Matrix, keep_cells, ones_like, reciprocal, row_means, row_norms
+from pathemb.machine import ThreadPool
 from pathemb.settings import Settings
 from pathemb.table import Layout, add_pooled, aligned
 
@@ -23,7 +23,7 @@ class Encoder:
     def usable(self, features: Mapping[str, Matrix]) -> dict[str, Matrix]:
         """The features that the model knows, with the weights that it gives them."""
         known = {
-            kind: kept(matrix, self.factors[self.layout[kind]][matrix.indices] != 0)
+            kind: keep_cells(matrix, self.factors[self.layout[kind]][matrix.indices] != 0)
             for kind, matrix in features.items()
         }
         return (
@@ -32,7 +32,7 @@ class Encoder:
             else known
         )
 
-    def encode(self, features: Mapping[str, Matrix], count: int, crew: Crew) -> Array:
+    def encode(self, features: Mapping[str, Matrix], count: int, crew: ThreadPool) -> Array:
         """Query vectors: zero for an item with nothing usable."""
         cosine = self.settings.task_loss == "softmax"
         queries = aligned(count, self.table.shape[1])

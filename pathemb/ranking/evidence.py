@@ -16,7 +16,7 @@ from pathemb.arrays import (
     columns_of,
     compact,
     empty,
-    kept,
+    keep_cells,
     ones_like,
     row_counts,
     row_numbers,
@@ -28,7 +28,7 @@ from pathemb.bags import side_by_side
 from pathemb.graph import Graph
 from pathemb.kernels.items import Bags
 from pathemb.kernels.overlap import MEASURES, measure_overlap
-from pathemb.machine import Crew
+from pathemb.machine import ThreadPool
 from pathemb.task import Task
 
 _PROFILE = 128  # A target is judged by so many of its latest items, so that a hub costs no more than a busy author.
@@ -50,7 +50,7 @@ class Evidence:
             return empty(count, len(self._counts))
         return compact(ones_like(features[str(self.task.item_type)]) @ self._targets_of_node)
 
-    def direct(self, features: Mapping[str, Matrix], pairs: Matrix, crew: Crew) -> Array:
+    def direct(self, features: Mapping[str, Matrix], pairs: Matrix, crew: ThreadPool) -> Array:
         """A row of numbers for each stored cell of `pairs`."""
         blocks = self._weighted(
             {kind: empty(pairs.shape[0], len(each)) for kind, each in self._rarity.items()} | dict(features)
@@ -62,7 +62,7 @@ class Evidence:
             [self._priors[pairs.indices], links, self._measure(blocks, self._items, pairs, crew, skip_target=False)]
         )
 
-    def through_teams(self, likely: Matrix, pairs: Matrix, crew: Crew) -> Array:
+    def through_teams(self, likely: Matrix, pairs: Matrix, crew: ThreadPool) -> Array:
         """How often each target shared an item with the others that are `likely`."""
         return self._measure([likely], self._teams, pairs, crew, skip_target=True)
 
@@ -103,12 +103,14 @@ class Evidence:
         for target in np.flatnonzero(self._counts > _PROFILE):
             start, end = profiles.indptr[target : target + 2]
             keep[start + np.argsort(-self._weights[profiles.indices[start:end]], kind="stable")[_PROFILE:]] = False
-        return kept(profiles, keep)
+        return keep_cells(profiles, keep)
 
     def _weighted(self, features: Mapping[str, Matrix]) -> list[Matrix]:
         return [unit_length(scale_columns(features[kind], rarity)) for kind, rarity in self._rarity.items()]
 
-    def _measure(self, blocks: list[Matrix], items: Bags, pairs: Matrix, crew: Crew, *, skip_target: bool) -> Array:
+    def _measure(
+        self, blocks: list[Matrix], items: Bags, pairs: Matrix, crew: ThreadPool, *, skip_target: bool
+    ) -> Array:
         queries, columns = side_by_side(blocks), sum(block.shape[1] for block in blocks)
         out = np.zeros((pairs.nnz, len(blocks), len(MEASURES) + 1), np.float32)
         profiles = self._profiles.indptr, self._profiles.indices, items, self._weights

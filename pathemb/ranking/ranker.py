@@ -14,7 +14,7 @@ from pathemb.arrays import (
     Matrix,
     best_only,
     compact,
-    kept,
+    keep_cells,
     ones_like,
     row_norms,
     row_numbers,
@@ -22,7 +22,7 @@ from pathemb.arrays import (
     with_data,
 )
 from pathemb.graph import Graph
-from pathemb.machine import Crew
+from pathemb.machine import ThreadPool
 from pathemb.ranking.blend import Shortlist, Weights, blended
 from pathemb.ranking.encoder import Encoder
 from pathemb.ranking.evidence import Evidence
@@ -45,7 +45,7 @@ class Ranker:
     def evidence(self) -> Evidence:
         return Evidence(self.graph, self.task)
 
-    def top(self, items: Task, k: int, crew: Crew, *, vectors_only: bool = False) -> Matrix:
+    def top(self, items: Task, k: int, crew: ThreadPool, *, vectors_only: bool = False) -> Matrix:
         """The scores of each item's k best targets. An item with no usable feature has none."""
 
         def rank(features: Mapping[str, Matrix], queries: Array, _: Array) -> Matrix:
@@ -55,9 +55,9 @@ class Ranker:
             return best_only(blended(self.evidence, self.shortlist(features, queries, more, crew), self.blend, crew), k)
 
         scores = self._in_batches(items, k, rank, crew)
-        return kept(scores, np.isfinite(scores.data))
+        return keep_cells(scores, np.isfinite(scores.data))
 
-    def score(self, items: Task, pairs: Matrix, crew: Crew, *, vectors_only: bool = False) -> Matrix:
+    def score(self, items: Task, pairs: Matrix, crew: ThreadPool, *, vectors_only: bool = False) -> Matrix:
         """The score of each stored cell of `pairs`: -inf where the target or all the item's features are unknown."""
 
         def rank(features: Mapping[str, Matrix], queries: Array, rows: Array) -> Matrix:
@@ -69,7 +69,9 @@ class Ranker:
 
         return self._in_batches(items, pairs.nnz // max(pairs.shape[0], 1), rank, crew)
 
-    def shortlist(self, features: Mapping[str, Matrix], queries: Array, added: Matrix | None, crew: Crew) -> Shortlist:
+    def shortlist(
+        self, features: Mapping[str, Matrix], queries: Array, added: Matrix | None, crew: ThreadPool
+    ) -> Shortlist:
         """The best targets by vectors, those of the items linked to, and any `added`."""
         features = self.encoder.usable(features)
         linked = best_only(self.evidence.linked_targets(features, len(queries)), SHORTLIST)
@@ -78,7 +80,7 @@ class Ranker:
         return Shortlist(features, self.scanner.score(queries, pairs), pairs.data != 2)
 
     def _in_batches(
-        self, items: Task, each: int, rank: Callable[[Mapping[str, Matrix], Array, Array], Matrix], crew: Crew
+        self, items: Task, each: int, rank: Callable[[Mapping[str, Matrix], Array, Array], Matrix], crew: ThreadPool
     ) -> Matrix:
         count, parts = len(items.items), []
         for rows in np.array_split(np.arange(count), 1 + count * (each + SHORTLIST) // _PAIRS_AT_ONCE):

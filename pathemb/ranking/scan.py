@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pathemb.arrays import Array, Matrix, best_only, compact, kept, with_data
+from pathemb.arrays import Array, Matrix, best_only, compact, keep_cells, with_data
 from pathemb.kernels import scan
 from pathemb.kernels.lanes import LANES
-from pathemb.machine import Crew
+from pathemb.machine import ThreadPool
 from pathemb.table import aligned, in_bytes
 
 _GROUP = 256  # Queries that share one pass over the table.
@@ -25,7 +25,7 @@ class Scanner:
     _asked: int = 0
     _coarse: tuple[Array, Array] = (np.empty((0, 0), np.int8), np.empty((0, 2), np.float32))
 
-    def best(self, queries: Array, k: int, crew: Crew) -> Matrix:
+    def best(self, queries: Array, k: int, crew: ThreadPool) -> Matrix:
         """For each query, a sparse row with the scores of its k best rows."""
         size, k = len(self.table), min(k, len(self.table))
         groups = -(-len(queries) // _GROUP)
@@ -54,7 +54,7 @@ class Scanner:
         crew.run(search, groups * parts)
         cells = np.hstack(list(scores)).ravel(), np.hstack(list(rows)).ravel(), np.arange(len(queries) + 1) * parts * k
         found = compact(Matrix(cells, shape=(len(queries), size)))
-        found = best_only(found, k) if parts > 1 else kept(found, np.isfinite(found.data))
+        found = best_only(found, k) if parts > 1 else keep_cells(found, np.isfinite(found.data))
         found.sort_indices()
         return found
 

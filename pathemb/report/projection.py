@@ -3,7 +3,7 @@
 import numpy as np
 
 from pathemb.arrays import Array, row_numbers, unit_rows
-from pathemb.machine import Crew
+from pathemb.machine import ThreadPool
 from pathemb.ranking.scan import Scanner
 from pathemb.table import aligned, width_of
 
@@ -15,7 +15,7 @@ def project(vectors: Array) -> Array:
     count, dim = vectors.shape
     units = aligned(count, width_of(dim))
     units[:, :dim] = unit_rows(vectors)
-    with Crew() as crew:
+    with ThreadPool() as crew:
         nearest = Scanner(units, np.ones(count, np.float32), np.zeros(count, np.float32)).best(
             units, _NEIGHBOURS + 1, crew
         )

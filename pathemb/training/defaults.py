@@ -4,8 +4,8 @@ from itertools import combinations_with_replacement
 
 from pathemb.errors import PathembError
 from pathemb.graph import Graph
+from pathemb.graph.metapath import Hops, forwards, hops_from, parse, pattern
 from pathemb.machine import processors
-from pathemb.metapath import Hops, forwards, hops_from, parse, pattern
 from pathemb.predict import build_task, feature_hops, target_hop
 from pathemb.settings import MetaPath, Settings
 from pathemb.task import Task

@@ -2,8 +2,8 @@
 
 from pathemb.errors import PathembError
 from pathemb.graph import Graph
+from pathemb.graph.metapath import parse
 from pathemb.machine import free_memory
-from pathemb.metapath import parse
 from pathemb.settings import Settings
 from pathemb.table import width_of
 from pathemb.task import Task

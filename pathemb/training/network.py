@@ -7,10 +7,10 @@ import numpy as np
 
 from pathemb.arrays import Array
 from pathemb.graph import Graph
+from pathemb.graph.metapath import parse
 from pathemb.kernels import network
 from pathemb.kernels.lanes import LANES
-from pathemb.machine import Crew
-from pathemb.metapath import parse
+from pathemb.machine import ThreadPool
 from pathemb.sampling import noise_table, path_sampler, sharing
 from pathemb.settings import MetaPath, Settings
 from pathemb.table import Layout, aligned
@@ -100,7 +100,7 @@ class NetworkTask:
         return spans
 
     def train(
-        self, table: Array, pairs: Pairs, decay: float, crew: Crew, spare: Sequence[Callable[[], object]] = ()
+        self, table: Array, pairs: Pairs, decay: float, crew: ThreadPool, spare: Sequence[Callable[[], object]] = ()
     ) -> dict[str, float]:
         """Returns each path's mean loss. Threads do the `spare` jobs while they would wait for each other."""
         settings = self._settings

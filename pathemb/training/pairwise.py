@@ -6,7 +6,7 @@ from pathemb.arrays import Array, column_counts, empty, row_numbers
 from pathemb.bags import gather_all
 from pathemb.graph import Graph
 from pathemb.kernels import pairwise
-from pathemb.machine import Crew
+from pathemb.machine import ThreadPool
 from pathemb.ranking.scan import Scanner
 from pathemb.sampling import noise_table, running_shares
 from pathemb.settings import Settings
@@ -43,7 +43,7 @@ class PairwiseTask(RankingTask):
         pairwise.draw_triples(self._pairs, self._noise, len(self._biases), *self._listed, share, seed, triples)
         return triples
 
-    def train(self, table: Array, samples: int, decay: float, random: np.random.Generator, crew: Crew) -> float:
+    def train(self, table: Array, samples: int, decay: float, random: np.random.Generator, crew: ThreadPool) -> float:
         settings, (first_seed, second_seed) = self.settings, random.integers(2**62, size=2).tolist()
         step = pairwise.Step(
             rate=decay * settings.task_rate,

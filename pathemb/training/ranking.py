@@ -8,7 +8,7 @@ import numpy as np
 from pathemb.arrays import Array, Matrix, column_counts, ones_like
 from pathemb.bags import Block
 from pathemb.graph import Graph
-from pathemb.machine import Crew
+from pathemb.machine import ThreadPool
 from pathemb.ranking.scan import Scanner
 from pathemb.settings import Settings
 from pathemb.table import Layout
@@ -60,7 +60,7 @@ class RankingTask(ABC):
     def node_weights(self, kind: str) -> Array | float:
         return 1.0
 
-    def start_targets(self, table: Array, fresh: Array, crew: Crew) -> None:  # noqa: B027
+    def start_targets(self, table: Array, fresh: Array, crew: ThreadPool) -> None:  # noqa: B027
         """May give the `fresh` targets a better start than a random one."""
 
     @abstractmethod
@@ -68,7 +68,7 @@ class RankingTask(ABC):
         """The samples of the network task and of this one, given those that the network task would have alone."""
 
     @abstractmethod
-    def train(self, table: Array, samples: int, decay: float, random: np.random.Generator, crew: Crew) -> float:
+    def train(self, table: Array, samples: int, decay: float, random: np.random.Generator, crew: ThreadPool) -> float:
         """Returns the mean loss."""
 
     @abstractmethod

@@ -12,7 +12,7 @@ import numpy as np
 from pathemb.errors import PathembError
 from pathemb.files import FilePath, check_writable
 from pathemb.graph import Graph
-from pathemb.machine import Crew, release_memory
+from pathemb.machine import ThreadPool, release_memory
 from pathemb.model import Model
 from pathemb.settings import Settings
 from pathemb.training import search as path_search
@@ -61,7 +61,7 @@ class Run:
             check_writable(checkpoint)
         resume = bool(checkpoint and Path(checkpoint).exists())
         self.checkpoint = Checkpoint(checkpoint, graph, self.task, self.settings, resume=resume)
-        self.crew = Crew(self.settings.threads)
+        self.crew = ThreadPool(self.settings.threads)
 
     def complete(
         self, *, search: bool | Executor = False, start: Start | None = None, earlier: Model | None = None
@@ -155,6 +155,8 @@ class Run:
                 arrays |= {name: values for name, values in earlier.arrays.items() if name.startswith("blend")}
         if settings.objective == "default":
             fill(graph, trainer.table, trainer.trained, self.crew)
+        if earlier:
+            history["lineage"] = earlier.lineage
         release_memory()
         return Model(replace(graph.uncached(), properties={}, task=task), settings, arrays, history)
 

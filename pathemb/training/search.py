@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from pathemb.arrays import Array
-from pathemb.machine import Crew
-from pathemb.metapath import Hops, hops_from, pattern, reverse
+from pathemb.graph.metapath import Hops, hops_from, pattern, reverse
+from pathemb.machine import ThreadPool
 from pathemb.sampling import EmptyPathError
 from pathemb.settings import MetaPath, Settings
 from pathemb.training.trainer import Progress, Reporter, Trainer
@@ -35,7 +35,7 @@ def candidates(split: Split) -> list[MetaPath]:
 
 def trial(split: Split, settings: Settings) -> Array | None:
     """The rank gain of each held-out item, or None if a path has no instance."""
-    with Crew(settings.threads) as crew:
+    with ThreadPool(settings.threads) as crew:
         try:
             trainer = Trainer(split.graph, split.task, settings, crew)
         except EmptyPathError:

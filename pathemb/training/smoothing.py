@@ -6,8 +6,8 @@ import numpy as np
 
 from pathemb.arrays import Array, Matrix, compact, reciprocal, unit_rows
 from pathemb.graph import Graph
-from pathemb.machine import Crew, release_memory
-from pathemb.metapath import hops_from
+from pathemb.graph.metapath import hops_from
+from pathemb.machine import ThreadPool, release_memory
 from pathemb.table import Layout, add_pooled, aligned
 
 _INERTIA = 0.5
@@ -26,7 +26,7 @@ def degrees(graph: Graph) -> Array:
     return found
 
 
-def smooth(graph: Graph, table: Array, trained: Array, most_rounds: int, crew: Crew) -> Iterator[None]:
+def smooth(graph: Graph, table: Array, trained: Array, most_rounds: int, crew: ThreadPool) -> Iterator[None]:
     """Averages each vector with its neighbours', in place, yielding after each round.
 
     It stops early if the vectors come to span only a few directions, since they would soon all be alike.
@@ -61,7 +61,7 @@ def smooth(graph: Graph, table: Array, trained: Array, most_rounds: int, crew: C
     crew.split(restore, layout.size, 2048)
 
 
-def _average(table: Array, rows: slice, hops: list[tuple[Matrix, slice]], factors: Array, crew: Crew) -> None:
+def _average(table: Array, rows: slice, hops: list[tuple[Matrix, slice]], factors: Array, crew: ThreadPool) -> None:
     """A block at a time, so that threads read nothing that another writes, and no second table is needed."""
     for first in range(0, rows.stop - rows.start, _BLOCK):
         block = table[rows][first : first + _BLOCK]
@@ -75,7 +75,7 @@ def _average(table: Array, rows: slice, hops: list[tuple[Matrix, slice]], factor
         crew.split(mix, len(block), 1024)
 
 
-def _centre(vectors: Array, trained: Array, crew: Crew) -> None:
+def _centre(vectors: Array, trained: Array, crew: ThreadPool) -> None:
     """Unit vectors about their mean, which would otherwise swamp them. A type with few nodes has no telling mean."""
     count = trained.sum()
     mean = np.einsum("i,ij->j", trained.astype(np.float32), vectors) / np.float32(count) if count >= 8 else 0
@@ -87,7 +87,7 @@ def _centre(vectors: Array, trained: Array, crew: Crew) -> None:
 
 
 def neighbour_means(
-    graph: Graph, table: Array, known: Array, kind: str, nodes: Array, crew: Crew
+    graph: Graph, table: Array, known: Array, kind: str, nodes: Array, crew: ThreadPool
 ) -> tuple[Array, Array]:
     """Of some nodes of a type, the rows of those with `known` neighbours, and the weighted means of these."""
     layout = Layout(graph)
@@ -100,7 +100,7 @@ def neighbour_means(
     return layout[kind].start + nodes[linked], sums[linked] / weights[linked, None]
 
 
-def fill(graph: Graph, table: Array, known: Array, crew: Crew) -> None:
+def fill(graph: Graph, table: Array, known: Array, crew: ThreadPool) -> None:
     """Gives each node that is not `known` the mean of its neighbours that are, and marks it."""
     layout, linked = Layout(graph), degrees(graph) > 0
     for _ in range(_FILL_ROUNDS):

@@ -14,7 +14,7 @@ from pathemb.bags import bag_sizes, gather
 from pathemb.graph import Graph
 from pathemb.kernels import pool, softmax
 from pathemb.kernels.lanes import LANES
-from pathemb.machine import Crew
+from pathemb.machine import ThreadPool
 from pathemb.ranking.scan import Scanner
 from pathemb.sampling import alias_table
 from pathemb.settings import Settings
@@ -86,7 +86,7 @@ class SoftmaxTask(RankingTask):
     def node_weights(self, kind: str) -> Array:
         return self.task.rarity(kind)
 
-    def start_targets(self, table: Array, fresh: Array, crew: Crew) -> None:
+    def start_targets(self, table: Array, fresh: Array, crew: ThreadPool) -> None:
         """Each `fresh` target starts along its items' features: a random projection of its TF-IDF profile."""
         task, targets = self.task, table[self.target_rows]
         chosen = fresh[self.target_rows] & (column_counts(task.labels) > 0)
@@ -105,7 +105,7 @@ class SoftmaxTask(RankingTask):
         length = np.float32(_START_SPREAD * np.sqrt(self.settings.dim or 0))
         targets *= np.where(chosen, length * reciprocal(row_norms(targets)), 1)[:, None]
 
-    def train(self, table: Array, samples: int, decay: float, random: np.random.Generator, crew: Crew) -> float:
+    def train(self, table: Array, samples: int, decay: float, random: np.random.Generator, crew: ThreadPool) -> float:
         strata = (np.arange(samples) + random.random(samples)) * (self._cumulative[-1] / samples)
         items = random.permutation(np.searchsorted(self._cumulative[:-1], strata, side="right").astype(np.int32))
         steps = -(-samples // (BATCH * len(self._terms)))
@@ -119,7 +119,9 @@ class SoftmaxTask(RankingTask):
             totals += self._apply(table, counts, crew)
         return float(totals[0] / totals[1])
 
-    def find_gradients(self, table: Array, batches: list[Array], random: np.random.Generator, crew: Crew) -> Array:
+    def find_gradients(
+        self, table: Array, batches: list[Array], random: np.random.Generator, crew: ThreadPool
+    ) -> Array:
         counts, seeds = np.zeros(len(batches), np.int64), random.integers(2**62, size=len(batches)).tolist()
         objective = self.learned, 1 / self.settings.temperature, self.settings.dropout or 0.0
 
@@ -131,7 +133,7 @@ class SoftmaxTask(RankingTask):
         crew.run(find, len(batches))
         return counts
 
-    def _apply(self, table: Array, counts: Array, crew: Crew) -> Array:
+    def _apply(self, table: Array, counts: Array, crew: ThreadPool) -> Array:
         """Returns the summed loss and the number of pairs."""
         rate = self.settings.task_rate * np.sqrt(self.settings.dim or 0)
         owners = min(crew.size, len(counts))

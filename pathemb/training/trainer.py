@@ -15,7 +15,7 @@ from pathemb.arrays import Array
 from pathemb.errors import PathembError
 from pathemb.graph import Graph
 from pathemb.kernels import draws
-from pathemb.machine import Crew, release_memory
+from pathemb.machine import ThreadPool, release_memory
 from pathemb.ranking.encoder import Encoder
 from pathemb.ranking.ranker import Ranker
 from pathemb.settings import Settings
@@ -53,7 +53,7 @@ Start = Callable[["Trainer"], Array]  # Puts earlier vectors into a trainer's ta
 class Trainer:
     """Takes settings with every choice made. A chunk's random numbers follow from the seed and its position."""
 
-    def __init__(self, graph: Graph, task: Task | None, settings: Settings, crew: Crew) -> None:
+    def __init__(self, graph: Graph, task: Task | None, settings: Settings, crew: ThreadPool) -> None:
         self.graph, self.task, self.settings, self.crew = graph, task, settings, crew
         self.layout, width = Layout(graph), width_of(settings.dim or 0)
         paths = [path for path in settings.paths or () if path.weight > 0]

@@ -6,7 +6,7 @@ import numpy as np
 
 from pathemb.arrays import Array
 from pathemb.errors import PathembError
-from pathemb.keys import Keys
+from pathemb.graph.keys import Keys
 from pathemb.model import Model
 from pathemb.table import Layout
 from pathemb.task import Task

@@ -14,19 +14,19 @@ from pathemb.arrays import (
     compact,
     empty,
     from_cells,
-    kept,
+    keep_cells,
     row_counts,
 )
 from pathemb.chronology import ages
 from pathemb.graph import Graph
-from pathemb.machine import Crew
+from pathemb.graph.relation import Relation
+from pathemb.machine import ThreadPool
 from pathemb.ranking import baselines
 from pathemb.ranking.blend import RANDOM_TARGETS, Shortlist, fit_blend
 from pathemb.ranking.evidence import Evidence
 from pathemb.ranking.explain import reasons
 from pathemb.ranking.metrics import DEPTH, measures, rank_gain, summary
 from pathemb.ranking.ranker import SHORTLIST, Ranker
-from pathemb.relation import Relation
 from pathemb.settings import Settings
 from pathemb.task import Task
 
@@ -66,14 +66,14 @@ def hold_out(graph: Graph, task: Task, settings: Settings, *, with_edges: bool) 
 
     def without(matrix: Matrix, kind: str, rows: Array | None = None) -> Matrix:
         hidden = gone[kind][matrix.indices]
-        return kept(matrix, ~(hidden if rows is None else hidden | np.repeat(rows, row_counts(matrix))))
+        return keep_cells(matrix, ~(hidden if rows is None else hidden | np.repeat(rows, row_counts(matrix))))
 
     # An item without targets takes no part in training, so the held-out items' own features can stay where they are.
     is_held = np.isin(np.arange(len(task.items)), labelled[:count])
     rest = replace(task.mapped(without), labels=without(task.labels, task.target_type, is_held))
     # As in a test, only targets and features that training will have seen can count.
     known = column_counts(rest.labels) > 0
-    held = replace(held.mapped(without), labels=kept(held.labels, known[held.labels.indices]))
+    held = replace(held.mapped(without), labels=keep_cells(held.labels, known[held.labels.indices]))
     described = sum(matrix @ (rest.frequency(rest.features[kind]) > 0) for kind, matrix in held.features.items())
     held = held.take(np.flatnonzero((row_counts(held.labels) > 0) & (described > 0)))
     if len(held.items) < _LEAST:
@@ -85,15 +85,15 @@ def hold_out(graph: Graph, task: Task, settings: Settings, *, with_edges: bool) 
         )
 
     graph = replace(graph, relations=tuple(map(pruned, graph.relations)), task=None)
-    order = "random" if age is None else "time" if "time" in graph.origin.get("load", {}) else "links"
+    order = "random" if age is None else "time" if graph.provenance.reading.time else "links"
     return Split(graph, weigh_by_recency(graph, rest, settings), held, order)
 
 
-def gains(ranker: Ranker, held: Task, crew: Crew) -> Array:
+def gains(ranker: Ranker, held: Task, crew: ThreadPool) -> Array:
     return rank_gain(ranker.top(held, DEPTH + 1, crew, vectors_only=True), held.labels)
 
 
-def shortlist_for(ranker: Ranker, held: Task, seed: int, crew: Crew) -> Shortlist:
+def shortlist_for(ranker: Ranker, held: Task, seed: int, crew: ThreadPool) -> Shortlist:
     """All that `assess` needs from the vectors, which can then make room for the evidence."""
     count, known = len(held.items), np.flatnonzero(np.isfinite(ranker.scanner.bias))
     drawn = np.random.default_rng(seed).choice(known, count * RANDOM_TARGETS)
@@ -102,13 +102,13 @@ def shortlist_for(ranker: Ranker, held: Task, seed: int, crew: Crew) -> Shortlis
     return ranker.shortlist(held.features, queries, compact(random + held.labels), crew)
 
 
-def assess(split: Split, shortlist: Shortlist, settings: Settings, crew: Crew) -> dict[str, Any]:
+def assess(split: Split, shortlist: Shortlist, settings: Settings, crew: ThreadPool) -> dict[str, Any]:
     """The model beside the baselines, among all targets, and the blend where it beats the vectors alone."""
     held, evidence, blend = split.held, Evidence(split.graph, split.task), None
     scores = {
         "popularity": baselines.popularity(split.task, held, SHORTLIST),
         "tf-idf": baselines.tfidf(split.graph, split.task, held, SHORTLIST),
-        "vectors": (best := kept(shortlist.scores, shortlist.listed)),
+        "vectors": (best := keep_cells(shortlist.scores, shortlist.listed)),
     }
     if settings.evidence and settings.objective == "default":
         weights, blended = fit_blend(evidence, shortlist, held.labels, crew)

@@ -5,7 +5,18 @@ from contextlib import AbstractContextManager
 from dataclasses import replace
 from typing import Any
 
-from pathemb.plugin import Adapter, Graph, Model, PathembError, Selection, Task, Written, load_like, split_property
+from pathemb.plugin import (
+    Adapter,
+    Graph,
+    Model,
+    PathembError,
+    Selection,
+    Task,
+    Written,
+    load_like,
+    split_property,
+    task_of,
+)
 from pathemb_neo4j.connection import Database, connect
 from pathemb_neo4j.cypher import PREDICTED
 from pathemb_neo4j.loading import create_graph
@@ -43,8 +54,8 @@ class Neo4jAdapter(Adapter):
         with self._connect(source, "reading") as database:
             graph = read_graph(database, selection, self._keys, self._queries)
         # A later read has to use the same keys, even if another property has become unique since.
-        keys = [f"{kind}.{title}" for kind, key in graph.origin["neo4j_keys"].items() for title in key or ()]
-        return replace(graph, origin={**graph.origin, "options": {"keys": keys, "queries": self._queries}})
+        keys = [f"{kind}.{title}" for kind, key in graph.provenance.key_properties.items() for title in key]
+        return replace(graph, provenance=replace(graph.provenance, options={"keys": keys, "queries": self._queries}))
 
     def write_graph(self, graph: Graph, destination: Any) -> Written:
         with self._connect(destination, "creating the graph (delete what was created first)") as database:
@@ -74,7 +85,7 @@ class Neo4jAdapter(Adapter):
     def _checked_writer(self, database: Database, graph: Graph, dim: int) -> Writer:
         writer = Writer(database, graph, self._keys, self._properties)
         if self._predictions and not (
-            graph.task and {graph.task.item_type, graph.task.target_type} <= writer.nodes.keys()
+            (task := task_of(graph)) and {task.item_type, task.target_type} <= writer.nodes.keys()
         ):
             raise PathembError(f"{PREDICTED} relationships need a task between two labels. Train with --predict.")
         writer.check(dim, overwrite=self._overwrite, dry_run=self._dry_run)
@@ -82,12 +93,12 @@ class Neo4jAdapter(Adapter):
 
     def _items(self, model: Model, destination: Any, writer: Writer) -> Task | None:
         """As the database has them now, if the model was trained on one, so that later items are among them."""
-        task = model.graph.task
+        task = model.task
         if task is None or task.item_type not in writer.nodes:
             return None
-        if "neo4j_keys" not in model.graph.origin:
+        if model.graph.provenance.adapter != "Neo4jAdapter":
             return task
-        return model.items(load_like(model, destination, database=self._database, auth=self._auth, time=None))
+        return model.items(load_like(model.graph, destination, database=self._database, auth=self._auth, time=None))
 
     def _connect(self, place: Any, doing: str) -> AbstractContextManager[Database]:
         return connect(place, self._database, self._auth, doing)

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from pathemb.plugin import Array, Graph, PathembError, Relation, examples
+from pathemb.plugin import Array, Graph, PathembError, Relation, examples, task_of
 from pathemb_neo4j.connection import Database
 from pathemb_neo4j.cypher import name
 
@@ -13,7 +13,7 @@ _ROWS_AT_ONCE = 20_000
 
 def create_graph(database: Database, graph: Graph) -> None:
     """Each label gets a uniqueness constraint on its key, and relationships a `weight` unless all weigh 1."""
-    if graph.task:
+    if task_of(graph):
         raise PathembError("Neo4j cannot hold a task from files. Convert the network alone, and train with --predict.")
     present = [kind for kind in graph.nodes if database.value(f"MATCH (n:{name(kind)}) RETURN count(n)")]
     if present:
@@ -33,7 +33,10 @@ def _storable_keys(graph: Graph, kind: str) -> list[Any]:
 
 
 def _create_nodes(database: Database, graph: Graph, kind: str, keys: list[Any]) -> Array:
-    columns, key = dict(graph.properties.get(kind, {})), graph.origin.get("keys", {}).get(kind, "key")
+    columns, key = (
+        dict(graph.properties.get(kind, {})),
+        "_".join(graph.provenance.key_properties.get(kind, ())) or "key",
+    )
     while key in columns:
         key += "_"
     database.run(f"CREATE CONSTRAINT IF NOT EXISTS FOR (n:{name(kind)}) REQUIRE n.{name(key)} IS UNIQUE", write=True)

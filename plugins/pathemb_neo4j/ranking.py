@@ -54,7 +54,7 @@ def printed_queries(
             "ORDER BY score DESC LIMIT 10;"
         )
 
-    task, queries = model.graph.task, {}
+    task, queries = model.task, {}
     for kind in [task.target_type] if task else list(keys)[:3]:
         if kind in keys and kind != UNLABELLED and len(known := model.vectors(kind)[0]):
             search = nearest(kind, properties.own, f"n.{shown(properties.own)}", "WHERE node <> n\n")

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from pathemb.plugin import Array, Graph, PathembError, Selection, property_column, unknown
+from pathemb.plugin import Array, Graph, PathembError, Provenance, Selection, property_column, unknown
 from pathemb_neo4j.connection import Database
 from pathemb_neo4j.cypher import UNLABELLED, key_of, name
 from pathemb_neo4j.edges import EdgeReader
@@ -34,12 +34,8 @@ def read_graph(
     for typed, title in selection.properties or ():
         if (kind := catalogue.label(typed)) in nodes and not properties[kind][title].count():
             raise unknown(f"{kind} property", title, catalogue.property_names(kind))
-    found_keys = {kind: found.key for kind, found in nodes.items()}
-    origin = {
-        "neo4j_keys": found_keys,
-        "keys": {kind: key[0] for kind, key in found_keys.items() if key and len(key) == 1},
-    }
-    return Graph({kind: found.keys for kind, found in nodes.items()}, relations, properties, origin=origin)
+    provenance = Provenance(key_properties={kind: tuple(found.key or ()) for kind, found in nodes.items()})
+    return Graph({kind: found.keys for kind, found in nodes.items()}, relations, properties, provenance=provenance)
 
 
 def _columns(catalogue: Catalogue, selection: Selection, kinds: Sequence[str] | None) -> dict[str, dict[str, str]]:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from pathemb.plugin import Array, Graph, Keys, Model, PathembError, Task, examples
+from pathemb.plugin import Array, Graph, Keys, Model, PathembError, Task, examples, task_of
 from pathemb_neo4j.connection import Database
 from pathemb_neo4j.cypher import PREDICTED, UNLABELLED, key_of, label_of, name
 from pathemb_neo4j.nodes import Catalogue, Nodes, require_keys
@@ -27,14 +27,18 @@ class Writer:
     """Looks at the database afresh, for the types of `graph` that it has."""
 
     def __init__(self, database: Database, graph: Graph, keys: Mapping[str, list[str]], properties: Properties) -> None:
-        self._database, self._properties, self._task = database, properties, graph.task
-        read_by = graph.origin.get("neo4j_keys", {})
+        self._database, self._properties, self._task = database, properties, task_of(graph)
+        read_by = {
+            kind: list(key) or None
+            for kind, key in graph.provenance.key_properties.items()
+            if graph.provenance.adapter == "Neo4jAdapter"
+        }
         require_keys(read_by)
         catalogue = Catalogue(database)
         kinds = [kind for kind in graph.nodes if kind in (*catalogue.labels, UNLABELLED) and kind not in graph.derived]
         if not kinds:
             raise PathembError(f"The database has none of the labels {examples(graph.nodes)}. Check --database.")
-        catalogue.use_keys({kind: key for kind, key in read_by.items() if kind in kinds} | dict(keys))
+        catalogue.use_keys({kind: key for kind, key in read_by.items() if key and kind in kinds} | dict(keys))
         self.nodes: dict[str, Nodes] = catalogue.read(kinds, {kind: {"owner": properties.owner} for kind in kinds})
         require_keys({kind: nodes.key for kind, nodes in self.nodes.items()})
         self.keys = {kind: nodes.key or [] for kind, nodes in self.nodes.items()}
@@ -72,7 +76,7 @@ class Writer:
 
     def write(self, model: Model, items: Task | None, *, dry_run: bool) -> list[str]:
         properties, lines, reindex = self._properties, [], False
-        form = RankingForm(model) if model.graph.task else None
+        form = RankingForm(model) if model.task else None
         changes: list[tuple[str, dict[str, tuple[Array, Array]]]] = []
         for kind, owners in self._owners.items():
             vectors = {properties.own: model.vectors(kind)}
@@ -151,7 +155,7 @@ class Writer:
 
     def _find(self, kind: str, keys: Keys) -> Array:
         """A model from text files knows the node 7 as "7"."""
-        return (self.nodes[kind].keys.find_typed if self._typed else self.nodes[kind].keys.find)(keys)
+        return (self.nodes[kind].keys.match if self._typed else self.nodes[kind].keys.find)(keys)
 
     def _others(self, kind: str, fingerprint: str | None) -> Array:
         """The nodes that pathemb wrote to, but not with this model."""

@@ -16,6 +16,7 @@ from pathemb.plugin import (
     Keys,
     Model,
     PathembError,
+    Provenance,
     Relation,
     Selection,
     Written,
@@ -70,7 +71,7 @@ class NetworkXAdapter(Adapter):
                 names = {name: None for _, name in selection.properties if name in names}
             properties[kind] = {name: property_column([data.get(name) for data in attributes]) for name in names}
         relations = _relations(network, members, self._options.get("relation_attribute"), selection.weight)
-        return Graph(keys, relations, properties, origin={"options": self._options})
+        return Graph(keys, relations, properties, provenance=Provenance(options=self._options))
 
     def write_graph(self, graph: Graph, destination: Any) -> Written:
         if not isinstance(destination, nx.Graph):
@@ -91,7 +92,7 @@ class NetworkXAdapter(Adapter):
 
     def write_vectors(self, model: Model, destination: Any) -> Written:
         """A file that exists keeps all that it has, and gains the vectors. A new one gets the model's graph too."""
-        network, options = destination, model.graph.origin.get("options", {}) | self._options
+        network, options = destination, dict(model.graph.provenance.options) | self._options
         if not isinstance(destination, nx.Graph):
             exists = Path(destination).exists()
             network = read_file(Path(destination)) if exists else _export(model.graph, None, as_text=True)
@@ -101,7 +102,7 @@ class NetworkXAdapter(Adapter):
         found: dict[Any, Array] = {}
         for kind in members.keys() & model.graph.nodes.keys():
             known, vectors = model.vectors(kind)
-            rows = known.find(keys[kind]) if network is destination else known.find_typed(keys[kind])
+            rows = known.find(keys[kind]) if network is destination else known.match(keys[kind])
             found |= {node: np.array(vectors[row]) for node, row in zip(members[kind], rows, strict=True) if row >= 0}
         if not found:
             raise PathembError("The model knows none of this graph's nodes. Write to the graph that it was trained on.")

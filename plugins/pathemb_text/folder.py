@@ -19,6 +19,7 @@ from pathemb.plugin import (
     check_writable,
     examples,
     replacing,
+    task_of,
 )
 from pathemb_text import original, vectors
 
@@ -98,7 +99,7 @@ class TextAdapter(Adapter):
                 lines(names[r.source], r.target, r.matrix).with_columns(t=pl.lit(r.name)) for r in graph.relations
             ],
         }
-        if task := graph.task:
+        if task := task_of(graph):
             ids = task.items.texts()
             if task.item_type and not np.any((found := graph.nodes[task.item_type].find(task.items)) < 0):
                 ids = names[task.item_type].gather(found)

@@ -9,13 +9,14 @@ from pathemb.plugin import (
     DEFAULT_RELATION,
     DEFAULT_TYPE,
     Array,
-    Crew,
     Graph,
+    GraphWithTask,
     Keys,
     Matrix,
     PathembError,
     Relation,
     Task,
+    ThreadPool,
     check_weights,
     from_cells,
     ranges,
@@ -111,7 +112,7 @@ def _network(records: Records, types: dict[str, Array] | None, types_file: Path 
         )
 
     relations: dict[int, Relation] = {}
-    with Crew() as crew:
+    with ThreadPool() as crew:
         crew.run(build, len(groups))
     return Graph(nodes, tuple(relations[number] for number in range(len(groups))))
 
@@ -195,7 +196,7 @@ def _with_task(graph: Graph, feature_file: Path, target_file: Path, types_file: 
     by_type = {kind: matrix(features, kind, features["value"].to_numpy()) for kind in graph.nodes}
     used = {kind: found for kind, found in by_type.items() if found.nnz}
     task = Task(items, used, target_type, true, false, _item_type(graph, items, target_type, true))
-    return Graph(graph.nodes, graph.relations, task=task)
+    return GraphWithTask(graph.nodes, graph.relations, task=task)
 
 
 def _check_known(links: pl.DataFrame, known: Keys, path: Path, cause: str) -> None:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from pathemb.plugin import Array, Crew, PathembError
+from pathemb.plugin import Array, PathembError, ThreadPool
 from pathemb_text.source import decode
 from pathemb_text.splitting import SLACK, Dialect, split
 from pathemb_text.vocabulary import Vocabulary
@@ -162,7 +162,7 @@ def scan(
     """Files that are scanned with the same `known` vocabulary number their words alike."""
     state, ready = _Scan(data, dialect, path, first_line, known or Vocabulary()), range(0)
     pieces = range(len(state.ends) - 1)
-    with Crew() as crew:
+    with ThreadPool() as crew:
         # One thread numbers the last pieces while the others split the next.
         for coming in (pieces[first : first + 4 * crew.size] for first in pieces[:: 4 * crew.size]):
             crew.do([partial(state.number, ready), *(partial(state.split, n) for n in coming)])

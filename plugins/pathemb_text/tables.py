@@ -19,6 +19,7 @@ from pathemb.plugin import (
     Keys,
     Model,
     PathembError,
+    Provenance,
     Relation,
     Selection,
     Written,
@@ -27,6 +28,7 @@ from pathemb.plugin import (
     examples,
     replacing,
     spreadsheet_safe,
+    task_of,
 )
 from pathemb_text import original
 from pathemb_text.frames import Table, categorical, from_frame, read_table
@@ -89,7 +91,12 @@ class _Parts:
             rows = pl.Series(Keys(joined(kind, [keys])).find(nodes[kind])).replace(-1, None)
             earlier, values = properties[kind].get(values.name), values.gather(rows)
             properties[kind][values.name] = values if earlier is None else earlier.fill_null(values)
-        return Graph(nodes, tuple(relations), properties, origin={"keys": self.key_names})
+        return Graph(
+            nodes,
+            tuple(relations),
+            properties,
+            provenance=Provenance(key_properties={name: (key,) for name, key in self.key_names.items()}),
+        )
 
 
 class TableAdapter(Adapter):
@@ -115,7 +122,7 @@ class TableAdapter(Adapter):
         return original.read_links(Path(source), known)
 
     def write_graph(self, graph: Graph, destination: Any) -> Written:
-        if graph.task:
+        if task_of(graph):
             raise PathembError("A table cannot hold the graph's task. Write a folder or a .pathemb file instead.")
         nodes, edges, dtype = {}, [], categorical()
         for kind in graph.nodes:

@@ -9,8 +9,8 @@ from itertools import pairwise
 
 from pathemb.arrays import Matrix
 from pathemb.errors import PathembError, choose
-from pathemb.graph import Graph
-from pathemb.relation import Relation, quoted
+from pathemb.graph.graph import Graph
+from pathemb.graph.relation import Relation, quoted
 
 _NAME = r"`(?:[^`]|``)+`|\w+"
 _NODE = re.compile(rf"\s*(?:\(\s*(?:\w*\s*:\s*)?(?P<boxed>{_NAME})\s*\)|(?P<bare>{_NAME}))\s*")

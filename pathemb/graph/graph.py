@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from datetime import date, datetime
 from typing import Any
 
 import numpy as np
@@ -13,10 +11,10 @@ import polars as pl
 
 from pathemb.arrays import Matrix
 from pathemb.errors import PathembError, choose, examples
-from pathemb.keys import Keys
-from pathemb.relation import Relation
-from pathemb.sections import as_html, sections
-from pathemb.task import Task
+from pathemb.graph.keys import Keys
+from pathemb.graph.properties import folded, split_property
+from pathemb.graph.provenance import Provenance
+from pathemb.graph.relation import Relation
 
 DEFAULT_TYPE = "Node"
 DEFAULT_RELATION = "LINK"
@@ -34,9 +32,9 @@ class Graph:
     nodes: Mapping[str, Keys]
     relations: tuple[Relation, ...]
     properties: Mapping[str, Mapping[str, pl.Series]] = field(default_factory=dict)
-    task: Task | None = None
+    task: Any = None
     derived: tuple[str, ...] = ()
-    origin: Mapping[str, Any] = field(default_factory=dict)
+    provenance: Provenance = field(default_factory=Provenance)
 
     @property
     def node_count(self) -> int:
@@ -101,44 +99,8 @@ class Graph:
         return {"nodes": {kind: len(keys) for kind, keys in self.nodes.items()}, "relations": relations}
 
     def _repr_html_(self) -> str:
-        return as_html(sections({"graph": self.describe()}))
+        return pl.DataFrame(self.describe()["relations"])._repr_html_()
 
     def __repr__(self) -> str:
         types = ", ".join(f"{len(keys):,} {kind}" for kind, keys in self.nodes.items())
         return f"<Graph: {types}; {self.edge_count:,} edges in {len(self.relations)} relations>"
-
-
-def folded(texts: pl.Series) -> pl.Series:
-    return texts.str.normalize("NFKC").str.to_lowercase().str.strip_chars()
-
-
-def split_property(spec: str) -> tuple[str, str]:
-    """``Paper.title`` as a type and a property name."""
-    kind, _, name = spec.partition(".")
-    if not kind or not name:
-        raise PathembError(f"{spec!r} does not name a property. Write it as Type.property, such as Paper.title.")
-    return kind, name
-
-
-def check_keys(kind: str, keys: Keys, remedy: str) -> None:
-    """Refuse keys that do not tell the nodes of a type apart, since two nodes must never become one."""
-    if missing := int((Keys([None]).find(keys) == 0).sum()) if keys.series().dtype == pl.Object else 0:
-        raise PathembError(f"{missing:,} of the {len(keys):,} {kind} nodes have no key. {remedy}")
-    if repeated := keys.repeated():
-        raise PathembError(f"Several {kind} nodes share one key: {examples(repeated)}. {remedy}")
-
-
-def property_column(values: Sequence[Any]) -> pl.Series:
-    """Python values as a column of one type. Values of mixed or foreign types become text."""
-    kinds = set(map(type, values)) - {type(None)}
-    if any(issubclass(kind, np.generic | tuple | set) for kind in kinds):
-        plain = (
-            v.item() if isinstance(v, np.generic) else list(v) if isinstance(v, tuple | set) else v for v in values
-        )
-        return property_column(list(plain))
-    if kinds <= {int, float} or (len(kinds) == 1 and kinds <= {str, bool, list, date, datetime}):
-        with suppress(TypeError, OverflowError, pl.exceptions.PolarsError):
-            column = pl.Series(values, dtype=pl.Float64 if float in kinds else None)
-            if column.dtype not in (pl.Object, pl.List(pl.Object)):
-                return column
-    return pl.Series([None if value is None or value != value else str(value) for value in values], dtype=pl.String)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Hashable, Iterable, Iterator
+from datetime import date, datetime
 from functools import cached_property
 from typing import Any
 
@@ -12,10 +13,11 @@ import polars as pl
 from numpy.typing import ArrayLike
 
 from pathemb.arrays import Array
-from pathemb.errors import PathembError, unknown
+from pathemb.errors import PathembError, examples, unknown
 
 _INT64 = range(-(2**63), 2**63)
 _CONTAINERS = {"tuple": tuple, "frozenset": frozenset}
+_MOMENTS: dict[str, type[date]] = {"datetime": datetime, "date": date}
 
 
 class Keys:
@@ -24,10 +26,10 @@ class Keys:
     Keys that are all text or all integers live in a polars column, so that millions cost little.
     """
 
+    _values: pl.Series | list[Hashable]
+
     def __init__(self, values: Iterable[Hashable] | pl.Series = ()) -> None:
         self._values = values._values if isinstance(values, Keys) else _pack(values)
-
-    _values: pl.Series | list[Hashable]
 
     def __len__(self) -> int:
         return len(self._values)
@@ -66,6 +68,7 @@ class Keys:
         return pl.Series([str(key) for key in self._values], dtype=pl.String)
 
     def take(self, positions: ArrayLike) -> Keys:
+        """The keys at some positions."""
         if isinstance(self._values, pl.Series):
             return Keys(self._values.gather(np.asarray(positions, np.int64)))
         return Keys([self._values[position] for position in np.asarray(positions, np.int64)])
@@ -97,29 +100,44 @@ class Keys:
         found = asked.join(known, on="key", how="left", maintain_order="left")["position"]
         return found.cast(pl.Int32).fill_null(-1).to_numpy(writable=True)
 
-    def find_typed(self, keys: Iterable[Hashable] | pl.Series) -> Array:
-        """As `find`, for keys from a command line or a text file, where the key 7 can only be written "7"."""
-        wanted = Keys(keys)
-        is_text = self.series().dtype == pl.String
-        if is_text or wanted.series().dtype != pl.String:
-            return self.find(wanted)
-        if self.series().dtype == pl.Int64:
-            numbers = wanted.series().cast(pl.Int64, strict=False)
-            exact = (numbers.cast(pl.String) == wanted.series()).fill_null(False).to_numpy()
-            return np.where(exact, self.find(numbers.fill_null(0)), -1)
-        texts = self.texts()
-        distinct = texts.is_unique().arg_true().to_numpy()
-        by_text = np.append(distinct, -1).astype(np.int32)[Keys(texts.gather(distinct)).find(wanted)]
-        exact = self.find(wanted)
-        return np.where(exact >= 0, exact, by_text)
+    def match(self, keys: Iterable[Hashable] | pl.Series) -> Array:
+        """As `find`, for keys from another source. This is the one rule by which sources are matched.
 
-    def missing(self, kind: str, key: Hashable) -> PathembError:
+        A key finds its equal. Failing that, it finds the one key that is spelled like it, since a text file can only
+        write the key 7 as "7". Two different keys never find the same node.
+        """
+        wanted = Keys(keys)
+        if self._alike(wanted):
+            return self.find(wanted)
+        if pl.Object not in (self.series().dtype, wanted.series().dtype):
+            return self._match_text_and_integers(wanted)
+        found = self.find(wanted)
+        free = np.setdiff1d(np.arange(len(self)), found)
+        spellings = self.take(free)._spellings()
+        is_clear = spellings.is_unique()
+        unmatched = np.flatnonzero(found < 0)
+        by_spelling = Keys(spellings.filter(is_clear)).find(wanted.take(unmatched)._spellings())
+        found[unmatched] = np.append(free[is_clear.to_numpy()], -1)[by_spelling]
+        return found
+
+    def _match_text_and_integers(self, wanted: Keys) -> Array:
+        if self.series().dtype == pl.String:
+            return self.find(wanted.texts())
+        numbers = wanted.series().cast(pl.Int64, strict=False)
+        spelled_alike = (numbers.cast(pl.String) == wanted.series()).fill_null(False)  # 007 is not 7.
+        return np.where(spelled_alike.to_numpy(), self.find(numbers.fill_null(0)), -1)
+
+    def _spellings(self) -> pl.Series:
+        return Keys([int(key) if isinstance(key, float) and key.is_integer() else key for key in self]).texts()
+
+    def missing(self, node_type: str, key: Hashable) -> PathembError:
         """The error for a key that is not here. Only a few thousand are compared for a suggestion."""
         texts = self.texts()
         alike = texts.filter(texts.str.to_lowercase().str.contains(str(key).lower()[:4], literal=True))
-        return unknown(kind, key, pl.concat([alike.head(2000), texts.head(2000)]).unique(maintain_order=True))
+        return unknown(node_type, key, pl.concat([alike.head(2000), texts.head(2000)]).unique(maintain_order=True))
 
     def to_json(self) -> bytes:
+        """A line of JSON for each key."""
         if isinstance(self._values, pl.Series):
             return self._values.to_frame("key").write_ndjson().encode()
         return "".join(json.dumps({"key": _encode(key)}) + "\n" for key in self._values).encode()
@@ -132,8 +150,10 @@ class Keys:
         return cls(pl.read_ndjson(lines, schema={"key": getattr(pl, dtype)})["key"])
 
     def _alike(self, other: Keys) -> bool:
-        mine, theirs = self._values, other._values
-        return isinstance(mine, pl.Series) and isinstance(theirs, pl.Series) and mine.dtype == theirs.dtype
+        """Whether both are columns of one dtype, which polars can compare."""
+        if isinstance(self._values, pl.Series) and isinstance(other._values, pl.Series):
+            return self._values.dtype == other._values.dtype
+        return False
 
     @cached_property
     def _hashes(self) -> pl.Series:
@@ -142,6 +162,14 @@ class Keys:
     @cached_property
     def _positions(self) -> dict[Hashable, int]:
         return {key: position for position, key in enumerate(self)}
+
+
+def check_keys(node_type: str, keys: Keys, remedy: str) -> None:
+    """Refuse keys that do not tell the nodes of a type apart, since two nodes must never become one."""
+    if keys.series().dtype == pl.Object and (missing := sum(key is None for key in keys)):
+        raise PathembError(f"{missing:,} of the {len(keys):,} {node_type} nodes have no key. {remedy}")
+    if repeated := keys.repeated():
+        raise PathembError(f"Several {node_type} nodes share one key: {examples(repeated)}. {remedy}")
 
 
 def _pack(values: Iterable[Hashable] | pl.Series) -> pl.Series | list[Hashable]:
@@ -153,12 +181,12 @@ def _pack(values: Iterable[Hashable] | pl.Series) -> pl.Series | list[Hashable]:
         if values.dtype.is_integer() and not (narrow := values.cast(pl.Int64, strict=False)).has_nulls():
             return narrow
     keys: list[Any] = values.to_list() if isinstance(values, pl.Series) else list(values)
-    kinds = set(map(type, keys))
-    if any(issubclass(kind, np.generic) for kind in kinds):
+    classes = set(map(type, keys))
+    if any(issubclass(each, np.generic) for each in classes):
         return _pack([key.item() if isinstance(key, np.generic) else key for key in keys])
-    if kinds <= {str}:
+    if classes <= {str}:
         return pl.Series(keys, dtype=pl.String)
-    if kinds == {int} and min(keys) in _INT64 and max(keys) in _INT64:
+    if classes == {int} and min(keys) in _INT64 and max(keys) in _INT64:
         return pl.Series(keys, dtype=pl.Int64)
     return keys
 
@@ -169,12 +197,15 @@ def _encode(key: Any) -> Any:
         return key
     if isinstance(key, bytes):
         return {"bytes": key.hex()}
+    for name, moment in _MOMENTS.items():
+        if isinstance(key, moment):
+            return {name: key.isoformat()}
     for name, container in _CONTAINERS.items():
         if isinstance(key, container):
             return {name: [_encode(part) for part in key]}
     raise PathembError(
         f"The node key {key!r} is a {type(key).__name__}, which a file cannot hold. "
-        "Use text, numbers, bytes, or tuples or frozensets of those as keys."
+        "Use text, numbers, dates, bytes, or tuples or frozensets of those as keys."
     )
 
 
@@ -182,4 +213,8 @@ def _decode(value: Any) -> Any:
     if not isinstance(value, dict):
         return value
     ((name, parts),) = value.items()
-    return bytes.fromhex(parts) if name == "bytes" else _CONTAINERS[name](map(_decode, parts))
+    if name == "bytes":
+        return bytes.fromhex(parts)
+    if name in _MOMENTS:
+        return _MOMENTS[name].fromisoformat(parts)
+    return _CONTAINERS[name](map(_decode, parts))
