@@ -10,8 +10,8 @@ from scipy import sparse
 
 from benchmarks.harness import timed
 from pathemb import Graph
+from pathemb.graph.layout import Layout
 from pathemb.graph.metapath import hops_from
-from pathemb.table import Layout
 
 
 def original_flags(folder: Path, *flags: object, task: bool = False) -> list[object]:

@@ -12,8 +12,9 @@ import pathemb
 from benchmarks import gds, peers, scoring
 from benchmarks.harness import PATHEMB, Bench, command, timed
 from pathemb.arrays import column_counts, scale_columns, unit_length, unit_rows
-from pathemb.links import read_items
-from pathemb.table import Layout
+from pathemb.graph.layout import Layout
+from pathemb.io.items import read_items
+from pathemb.plugin import task_of
 
 SEEDS = (0, 1, 2)
 FLOORS = {"vis": (0.60, 0.18, 0.57, 0.16), "aan": (0.56, 0.205, 0.535, 0.19)}
@@ -50,7 +51,7 @@ def ranking(bench: Bench) -> None:
 
 
 def model_f1(folder: Path, model: pathemb.Model) -> float:
-    return scoring.macro_f1(model.graph, model.arrays["table"][: model.graph.node_count], folder)
+    return scoring.macro_f1(model.graph, model.table[: model.graph.node_count], folder)
 
 
 def classification(bench: Bench) -> None:
@@ -131,7 +132,7 @@ def races(bench: Bench) -> None:
     """A peer's quality is the better of what it reaches here and what a search over its settings has reached."""
     folder = bench.data / "aan"
     graph = pathemb.load(folder)
-    task, layout = graph.task, Layout(graph)
+    task, layout = task_of(graph), Layout(graph)
     test = read_items(graph, task, folder / "test_feature.txt", folder / "test_target.txt").task
 
     def race(name: str, quality: float, seconds: float, must: float) -> None:
@@ -147,9 +148,7 @@ def races(bench: Bench) -> None:
     if bench.original:  # Its tuned runs need hand-built paths. This is its time for the plain run, which is shorter.
         flags = "-samples", 10, "-omega", 0.8, "-lr_emb", 0.1
         race("the tuned original's", 0.151, peers.original(bench.original, folder, *flags, task=True)["training"], 10)
-    blocks = (
-        [scale_columns(each.features[kind], task.rarity(kind)) for kind in task.features] for each in (task, test)
-    )
+    blocks = ([scale_columns(each.features[kind], task.idf(kind)) for kind in task.features] for each in (task, test))
     features = (unit_length(sparse.hstack(each, format="csr")) for each in blocks)
     seconds, scores = peers.lightfm(next(features), task.labels, next(features))
     race("LightFM's", max(scoring.map_at_10(scores, test), 0.076), seconds, 1)

@@ -11,8 +11,8 @@ from sklearn.preprocessing import MultiLabelBinarizer, normalize
 import pathemb
 from pathemb.arrays import from_cells
 from pathemb.graph.keys import Keys
-from pathemb.ranking.metrics import measures
-from pathemb.task import Task
+from pathemb.tasks.measures import measures
+from pathemb.tasks.task import Task
 
 
 def ranking(model: pathemb.Model, folder: Path, *, vectors_only: bool = False) -> tuple[float, float]:

@@ -5,9 +5,10 @@ import numpy as np
 from benchmarks.harness import Bench, timed
 from benchmarks.throughput import ORIGINAL, network_of, rate
 from pathemb import Graph
-from pathemb.machine import ThreadPool
 from pathemb.settings import Settings
+from pathemb.threads import ThreadPool
 from pathemb.training.defaults import resolve
+from pathemb.training.objectives.choice import objectives_for
 from pathemb.training.trainer import Trainer
 
 SAMPLES, REPEATS = 60 * 10**6, 5
@@ -19,18 +20,17 @@ def unscheduled(graph: Graph, *, one_table: bool) -> float:
     On one table, that is lock-free training. On two, it is the most that the machine gives to two threads.
     """
     settings = resolve(graph, Settings(**ORIGINAL | {"threads": 1, "samples": SAMPLES}))[1]
-    trainers = [Trainer(graph, None, settings.changed(seed=seed), ThreadPool(1)) for seed in range(2)]
-    for trainer in trainers:
-        trainer.table = trainers[0].table if one_table else trainer.table
-        trainer.initialise()
+    seeded = [settings.changed(seed=seed) for seed in range(2)]
+    trainers = [Trainer(objectives_for(graph, None, each).every, each, ThreadPool(1)) for each in seeded]
+    if one_table:
+        trainers[1].table = trainers[0].table
 
     def train(number: int) -> None:
-        while not any(trainer.finished for trainer in trainers):
-            trainers[number].advance("")
+        trainers[number].run("", lambda _: None, lambda: any(each.record.samples == SAMPLES for each in trainers))
 
-    with ThreadPool(2) as crew:
-        seconds, _ = timed(lambda: crew.run(train, 2))
-    return sum(trainer.record["samples"] for trainer in trainers) / seconds / 1e6
+    with ThreadPool(2) as threads:
+        seconds, _ = timed(lambda: threads.run(train, 2))
+    return sum(trainer.record.samples for trainer in trainers) / seconds / 1e6
 
 
 def threads(bench: Bench) -> None:

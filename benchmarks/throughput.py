@@ -6,16 +6,16 @@ import pathemb
 from benchmarks import peers
 from benchmarks.graphs import skewed
 from benchmarks.harness import Bench, fastest
-from pathemb.machine import ThreadPool
-from pathemb.plugin import Graph, Keys, Relation, Task, from_cells
+from pathemb.plugin import Graph, GraphWithTask, Keys, Relation, Task, from_cells
+from pathemb.threads import ThreadPool
 
 ORIGINAL = {"objective": "original", "dim": 128, "threads": 2, "validation": False}
 
 
 def rate(graph: Graph, samples: int, repeats: int = 3, **settings: object) -> float:
     """Millions of samples a second, drawing included, in the best of a few runs."""
-    records = (pathemb.train(graph, samples=samples, **ORIGINAL | settings).history["training"] for _ in range(repeats))
-    return max(record["samples"] / record["seconds"] for record in records) / 1e6
+    records = (pathemb.train(graph, samples=samples, **ORIGINAL | settings).history.training for _ in range(repeats))
+    return max(record.samples / record.seconds for record in records) / 1e6
 
 
 def network_of(folder) -> Graph:
@@ -52,8 +52,10 @@ def throughput(bench: Bench) -> None:
 def limits(bench: Bench, rates: dict[str, float]) -> None:
     """A sample reads and writes two rows of 512 bytes, and takes three multiply-adds a dimension for 6 targets."""
     block, square = np.ones((2, 2**27), np.float32), np.ones((2048, 2048), np.float32)
-    with ThreadPool(2) as crew:
-        bandwidth = 2 * block.nbytes / fastest(lambda: crew.run(lambda n: np.add(block[n], 1, out=block[n]), 2)) / 1e9
+    with ThreadPool(2) as threads:
+        bandwidth = (
+            2 * block.nbytes / fastest(lambda: threads.run(lambda n: np.add(block[n], 1, out=block[n]), 2)) / 1e9
+        )
     arithmetic = 2 * 2048**3 / fastest(lambda: square @ square) / 1e9
     bench.note(
         "Memory traffic, 1M nodes",
@@ -98,7 +100,9 @@ def cliffs(bench: Bench) -> None:
             np.repeat(np.arange(items), each), random.integers(nodes, size=items * each), None, (items, nodes)
         )
         labels = from_cells(np.arange(items), random.integers(nodes, size=items), None, (items, nodes))
-        case = Graph(base.nodes, base.relations, task=Task(Keys(np.arange(items)), {"A": features}, "B", labels))
+        case = GraphWithTask(
+            base.nodes, base.relations, task=Task(Keys(np.arange(items)), {"A": features}, "B", labels)
+        )
         bench.note(
             f"Features a second, softmax, {each} an item",
             f"{each * rate(case, 0, 2, objective='default', passes=5):.1f}M",

@@ -5,14 +5,28 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from pathemb.errors import PathembError
-    from pathemb.evaluation import evaluate
+    from pathemb.evaluation.scoring import evaluate
     from pathemb.graph import Graph
-    from pathemb.io import convert, load, write
+    from pathemb.io.loading import load
+    from pathemb.io.writing import convert, write
     from pathemb.model import Model
-    from pathemb.settings import MetaPath
-    from pathemb.training.run import train
+    from pathemb.settings import MetaPath, Settings
+    from pathemb.training.workflow import train, train_and_save
 
-__all__ = ["Graph", "MetaPath", "Model", "PathembError", "convert", "evaluate", "load", "train", "write"]
+__version__ = "0.2.0"
+__all__ = [
+    "Graph",
+    "MetaPath",
+    "Model",
+    "PathembError",
+    "Settings",
+    "convert",
+    "evaluate",
+    "load",
+    "train",
+    "train_and_save",
+    "write",
+]
 
 # Names load on first use, so that `pathemb --help` imports no numerical library.
 _MODULES = {
@@ -20,11 +34,13 @@ _MODULES = {
     "MetaPath": "settings",
     "Model": "model",
     "PathembError": "errors",
-    "convert": "io",
-    "evaluate": "evaluation",
-    "load": "io",
-    "train": "training.run",
-    "write": "io",
+    "Settings": "settings",
+    "convert": "io.writing",
+    "evaluate": "evaluation.scoring",
+    "load": "io.loading",
+    "train": "training.workflow",
+    "train_and_save": "training.workflow",
+    "write": "io.writing",
 }
 
 

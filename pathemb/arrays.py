@@ -1,5 +1,6 @@
 """Names for the array types, and small helpers over sparse matrices."""
 
+import math
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -8,6 +9,21 @@ from scipy import sparse
 
 Array: TypeAlias = NDArray[Any]
 Matrix: TypeAlias = sparse.csr_array
+
+LINE = 16  # Floats in a cache line.
+
+
+def width_of(dim: int) -> int:
+    """Rows are padded with zeros to whole cache lines, so that no dimension is slower than the next round one."""
+    return -(-dim // LINE) * LINE
+
+
+def aligned(*shape: int) -> Array:
+    """Zeros of float32 that start on a cache line, and share none with another array."""
+    size = math.prod(shape)
+    memory = np.zeros(size + 2 * LINE, np.float32)
+    start = -memory.ctypes.data % (4 * LINE) // 4
+    return memory[start : start + size].reshape(shape)
 
 
 def compact(matrix: Any) -> Matrix:
@@ -33,6 +49,12 @@ def from_cells(rows: ArrayLike, columns: ArrayLike, values: ArrayLike | None, sh
 def with_data(matrix: Matrix, data: Array) -> Matrix:
     """The same cells, sharing their memory, with other values."""
     return sparse.csr_array((data.astype(np.float32, copy=False), matrix.indices, matrix.indptr), shape=matrix.shape)
+
+
+def widened(matrix: Matrix, rows: int, columns: int) -> Matrix:
+    """The same cells, sharing their memory, in a larger shape."""
+    indptr = np.pad(matrix.indptr, (0, rows - matrix.shape[0]), mode="edge")
+    return Matrix((matrix.data, matrix.indices, indptr), shape=(rows, columns))
 
 
 def row_counts(matrix: Matrix) -> Array:
@@ -91,6 +113,8 @@ def keep_cells(matrix: Matrix, keep: Array) -> Matrix:
     """Only the stored cells that `keep` marks."""
     if keep.all():
         return matrix
+    if not keep.any():
+        return empty(*matrix.shape)
     indptr = indptr_after(matrix, keep)
     return compact(sparse.csr_array((matrix.data[keep], matrix.indices[keep], indptr), shape=matrix.shape))
 
@@ -112,7 +136,7 @@ def values_at(matrix: Matrix, cells: Matrix) -> Array:
 def best_first(scores: Matrix, k: int, ties: Array | None = None) -> tuple[Array, Array]:
     """The stored cells with each row's k highest finite scores, in order, and the place of each, from 0."""
     rows = row_numbers(scores)
-    order = np.lexsort((*([] if ties is None else [ties]), -scores.data, rows))
+    order = np.lexsort((-scores.data, rows) if ties is None else (ties, -scores.data, rows))
     places = np.arange(scores.nnz) - scores.indptr[rows]
     keep = (places < k) & np.isfinite(scores.data[order])
     return order[keep], places[keep]

@@ -1,39 +1,35 @@
-"""What this process may use: processors and memory, within a container's limits."""
+"""What this process may use: processors and memory, within the limits of a container or a batch job."""
 
 import ctypes
-import math
 import os
 import sys
-from collections import deque
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
+from collections.abc import Iterator
 from pathlib import Path
-from types import TracebackType
 
 import psutil
 
 CGROUP = Path("/sys/fs/cgroup")
-
-
-def _limit(*files: str) -> list[int]:
-    """The numbers in a control group's files, or none where there is no limit."""
-    try:
-        numbers = [int(word) for file in files for word in (CGROUP / file).read_text().split()]
-    except (OSError, ValueError):
-        return []
-    return numbers if min(numbers) > 0 else []
+MEMBERSHIPS = Path("/proc/self/cgroup")
 
 
 def processors() -> int:
+    """How many processors this process may keep busy."""
     count = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    quota = _limit("cpu.max") or _limit("cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us")
-    return min(count, max(1, math.floor(quota[0] / quota[1]))) if quota else count
+    for group in _control_groups("cpu"):
+        if limit := _limit(group, "cpu.max") or _limit(group, "cpu.cfs_quota_us", "cpu.cfs_period_us"):
+            quota, period = limit
+            count = min(count, max(quota // period, 1))
+    return count
 
 
 def free_memory() -> int:
+    """How many more bytes this process may take."""
+    free = psutil.virtual_memory().available
     used = psutil.Process().memory_info().rss
-    limits = _limit("memory.max") + _limit("memory/memory.limit_in_bytes")
-    return int(min([psutil.virtual_memory().available, *(limit - used for limit in limits)]))
+    for group in _control_groups("memory"):
+        for limit in _limit(group, "memory.max") + _limit(group, "memory.limit_in_bytes"):
+            free = min(free, limit - used)
+    return int(free)
 
 
 def release_memory() -> None:
@@ -42,39 +38,23 @@ def release_memory() -> None:
         trim(0)
 
 
-class ThreadPool:
-    """Threads for kernels, which release the GIL. The calling thread is one of them."""
+def _control_groups(controller: str) -> Iterator[Path]:
+    """The folders of this process's control group and of all above it, since a limit on any of them holds."""
+    yield CGROUP
+    yield CGROUP / controller
+    for line in MEMBERSHIPS.read_text().splitlines() if MEMBERSHIPS.exists() else ():
+        _, controllers, name = line.split(":", 2)
+        if not controllers or controller in controllers.split(","):  # Version 2 names no controllers.
+            group = CGROUP / controller if controllers else CGROUP
+            for part in Path(name).parts[1:]:
+                group /= part
+                yield group
 
-    def __init__(self, threads: int | None = None) -> None:
-        self.size = threads or processors()
-        self._pool = ThreadPoolExecutor(max(self.size - 1, 1), thread_name_prefix="pathemb")
 
-    def run(self, job: Callable[[int], object], count: int) -> None:
-        """Calls `job` with each number below `count`, on whichever thread is free, and waits for all."""
-        waiting = iter(range(count))
-
-        def work() -> None:
-            for number in waiting:
-                job(number)
-
-        others = [self._pool.submit(work) for _ in range(min(self.size, count) - 1)]
-        try:
-            work()
-        finally:
-            deque(waiting, maxlen=0)  # After Ctrl-C, the others finish their job and take no new one.
-            wait(others)
-        for other in others:
-            other.result()
-
-    def do(self, jobs: Sequence[Callable[[], object]]) -> None:
-        self.run(lambda number: jobs[number](), len(jobs))
-
-    def split(self, job: Callable[[int, int], object], length: int, piece: int = 8192) -> None:
-        """Calls `job` with the start and end of each piece of a range."""
-        self.run(lambda number: job(number * piece, min((number + 1) * piece, length)), -(-length // piece))
-
-    def __enter__(self) -> "ThreadPool":
-        return self
-
-    def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
-        self._pool.shutdown()
+def _limit(group: Path, *files: str) -> list[int]:
+    """The numbers in a control group's files, or none where there is no limit."""
+    try:
+        numbers = [int(word) for file in files for word in (group / file).read_text().split()]
+    except (OSError, ValueError):
+        return []
+    return numbers if min(numbers) > 0 else []

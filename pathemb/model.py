@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
-from dataclasses import dataclass, field, replace
+from collections.abc import Hashable, Iterable, Iterator, Mapping
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -11,217 +11,320 @@ import numpy as np
 import polars as pl
 import xxhash
 
-from pathemb import archive
 from pathemb.arrays import Array, best_first, reciprocal, row_norms, row_numbers, unit_rows
-from pathemb.errors import PathembError, checked_count
-from pathemb.files import FilePath
-from pathemb.graph import Graph
-from pathemb.graph.keys import Keys
-from pathemb.links import Features, one_item
-from pathemb.machine import ThreadPool
-from pathemb.predict import task_in
-from pathemb.ranking.encoder import Encoder
+from pathemb.errors import PathembError, checked_count, examples
+from pathemb.graph import Graph, Keys
+from pathemb.graph.layout import Layout
+from pathemb.graph.matching import conform
+from pathemb.history import History, Parameter
+from pathemb.ranking.blend import Blend
 from pathemb.ranking.explain import Prediction, Ranking, reasons
+from pathemb.ranking.index import ExactIndex
+from pathemb.ranking.queries import Scoring
 from pathemb.ranking.ranker import Ranker
-from pathemb.ranking.scan import Scanner
-from pathemb.sections import as_html, sections
-from pathemb.settings import Settings
-from pathemb.storage import pack_graph, unpack_graph
-from pathemb.table import Layout
-from pathemb.task import Task
+from pathemb.report.page import write_page
+from pathemb.report.sections import as_html, sections
+from pathemb.settings import ResolvedSettings, Settings
+from pathemb.storage.archive import MappedFile
+from pathemb.storage.files import FilePath
+from pathemb.storage.records import NOT_STORED, load_record, save_record
+from pathemb.tasks.building import task_in
+from pathemb.tasks.new_items import Features, one_item
+from pathemb.tasks.task import Task
+from pathemb.threads import ThreadPool
 
-_ITEMS_AT_ONCE = 65_536
+_ROWS_AT_ONCE = 65_536
+
+
+def fingerprint_of(table: Array) -> str:
+    """Differs between any two tables of vectors."""
+    return xxhash.xxh3_64_hexdigest(table.data)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Model:
-    """`graph` and `settings` are those that made the model, and `history` is JSON that says how training went.
+    """What `pathemb.train` returns.
 
-    `arrays` holds the `table` of vectors, the mask of `trained` nodes, the parameters of ranking, and what further
-    training needs.
+    Attributes:
+        graph: The graph that it was trained on.
+        settings: Every setting that made it.
+        requested: The settings as the user gave them.
+        table: A row for each node, type after type. `vectors` gives them by key.
+        trained: Marks the rows that have a vector.
+        parameters: What the objectives learned beside the table, for further training.
+        history: How training went.
+        lineage: An id that a model shares with its updates, and with no unrelated model.
+        task: What it learned to rank, if anything.
+        scoring: How the vectors score that task's targets.
+        blend: How evidence joins those scores, if it helped.
+
+    Example:
+        >>> import pathemb
+        >>> model = pathemb.train("demo://200", text="Paper.title", predict="Paper-Author", dim=16)
+        >>> model.vector("Paper", "P7").shape
+        (16,)
+        >>> len(model.rank({"title": "Fast volume rendering"}, k=3))
+        3
     """
 
     graph: Graph
-    settings: Settings
-    arrays: dict[str, Array]
-    history: dict[str, Any]
-    _scanners: dict[str, Scanner] = field(default_factory=dict)
-
-    @property
-    def task(self) -> Task | None:
-        return self.graph.task  # type: ignore[no-any-return]
-
-    @property
-    def lineage(self) -> str:
-        return str(self.history.get("lineage", self.fingerprint))
+    settings: ResolvedSettings
+    requested: Settings
+    table: Array
+    trained: Array
+    parameters: Mapping[str, Parameter]
+    history: History
+    lineage: str
+    task: Task | None = None
+    scoring: Scoring | None = None
+    blend: Blend | None = None
+    _file: MappedFile | None = field(default=None, metadata=NOT_STORED)
 
     @property
     def dim(self) -> int:
-        return self.settings.dim or 0
+        """The length of a vector."""
+        return self.settings.dim
 
     @cached_property
     def fingerprint(self) -> str:
         """Differs between any two models with different vectors."""
-        return xxhash.xxh3_64_hexdigest(self.arrays["table"].data)
+        self._check_file()
+        return fingerprint_of(self.table)
 
-    def vectors(self, kind: str) -> tuple[Keys, Array]:
-        """The keys and vectors of a type's trained nodes. A node without edges has none."""
-        kind = self.graph.node_type(kind)
-        trained, table = self._trained(kind), self._own_vectors(kind)[:, : self.dim]
+    def vectors(self, node_type: str) -> tuple[Keys, Array]:
+        """The keys and vectors of the trained nodes of `node_type`. A node without edges has none."""
+        node_type = self.graph.node_type(node_type)
+        table = self._own_vectors(node_type)[:, : self.dim]
+        trained = self._trained(node_type)
         if trained.all():
             table.flags.writeable = False
-            return self.graph.nodes[kind], table
-        return self.graph.nodes[kind].take(np.flatnonzero(trained)), table[trained]
+            return self.graph.nodes[node_type], table
+        return self.graph.nodes[node_type].take(np.flatnonzero(trained)), table[trained]
 
-    def vector(self, kind: str, key: Hashable) -> Array:
-        kind = self.graph.node_type(kind)
-        return np.array(self._own_vectors(kind)[self._position(kind, key), : self.dim])
+    def vector_count(self, node_type: str) -> int:
+        """How many nodes of `node_type` have a vector."""
+        return int(self._trained(node_type).sum())
 
-    def similar(self, kind: str, key: Hashable, k: int = 10, *, among: str | None = None) -> list[tuple[Any, float]]:
-        """The k nearest other nodes, of the same type or of the type `among`, with their cosines."""
-        kind, among = self.graph.node_type(kind), self.graph.node_type(among or kind)
-        position = self._position(kind, key)
-        if among not in self._scanners:
-            table, bias = self._own_vectors(among), np.where(self._trained(among), np.float32(0), -np.inf)
-            self._scanners[among] = Scanner(table, reciprocal(row_norms(table)), bias)
-        query = unit_rows(self._own_vectors(kind)[[position]])
-        with ThreadPool() as crew:
-            found = self._scanners[among].best(query, checked_count(k) + 1, crew)
-        others = [cell for cell in best_first(found, k + 1)[0] if (among, found.indices[cell]) != (kind, position)]
-        return [(self.graph.nodes[among][found.indices[cell]], float(found.data[cell])) for cell in others[:k]]
+    def vector_pieces(self, node_type: str, rows: int = _ROWS_AT_ONCE) -> Iterator[tuple[Array, Array]]:
+        """The positions and vectors of the trained nodes of `node_type`, up to `rows` at a time."""
+        positions = np.flatnonzero(self._trained(node_type))
+        for start in range(0, len(positions), rows):
+            some = positions[start : start + rows]
+            yield some, self._own_vectors(node_type)[some, : self.dim]
+
+    def vector(self, node_type: str, key: Hashable) -> Array:
+        """The vector of the node with this `node_type` and `key`."""
+        node_type = self.graph.node_type(node_type)
+        return np.array(self._own_vectors(node_type)[self._position(node_type, key), : self.dim])
+
+    def matrix(self, nodes: Iterable[Hashable], node_type: str | None = None, *, missing: float | None = None) -> Array:
+        """The vectors of some nodes, as the rows of one array in the order given.
+
+        Args:
+            nodes: Keys, such as a NetworkX graph's nodes or ``range(n)``.
+            node_type: Their type. It is needed only if nodes of several types have one of the keys.
+            missing: What fills the row of a node that has no vector, such as 0 or NaN. By default that is an error.
+        """
+        wanted = Keys(nodes)
+        own_types = [name for name in self.graph.nodes if name not in self.graph.derived]
+        vectors = np.full((len(wanted), self.dim), np.nan if missing is None else missing, np.float32)
+        is_node = np.zeros(len(wanted), bool)
+        has_vector = np.zeros(len(wanted), bool)
+        for name in own_types if node_type is None else [self.graph.node_type(node_type)]:
+            found = self.graph.nodes[name].match(self.graph.spelled(name, wanted))
+            if len(twice := np.flatnonzero(is_node & (found >= 0))):
+                raise PathembError(f"Nodes of several types have the key {wanted[twice[0]]!r}. Pass a node_type.")
+            is_node |= found >= 0
+            rows = np.flatnonzero(np.append(self._trained(name), False)[found])
+            vectors[rows] = self._own_vectors(name)[found[rows], : self.dim]
+            has_vector[rows] = True
+        if missing is None and not has_vector.all():
+            lacking = examples(wanted.take(np.flatnonzero(~has_vector)))
+            raise PathembError(
+                f"The nodes {lacking} are unknown or have no edges. Pass missing=0 to get zeros for them."
+            )
+        return vectors
+
+    def similar(
+        self, node_type: str, key: Hashable, k: int = 10, *, among: str | None = None
+    ) -> list[tuple[Any, float]]:
+        """The nodes nearest to one, as pairs of a key and a cosine.
+
+        Args:
+            node_type: The node's type.
+            key: Its key.
+            k: How many to list.
+            among: Their type, if it is not the node's own.
+        """
+        node_type = self.graph.node_type(node_type)
+        among = self.graph.node_type(among or node_type)
+        position = self._position(node_type, key)
+        query = unit_rows(self._own_vectors(node_type)[[position]])
+        with ThreadPool() as threads:
+            found = self._cosine_index(among).best(query, checked_count(k) + 1, threads)
+        cells, _ = best_first(found, k + 1)
+        if among == node_type:
+            cells = cells[found.indices[cells] != position]
+        return [(self.graph.nodes[among][found.indices[cell]], float(found.data[cell])) for cell in cells[:k]]
 
     def rank(self, features: Features, k: int = 10, *, vectors_only: bool = False) -> Ranking:
-        """The likeliest targets of one new item, such as ``{"title": "Graph layout", "Venue": ["tvcg"]}``.
+        """The likeliest targets of one new item, each with its score and a reason.
 
-        Each type of feature takes a key, a list of keys, or weights by key. A text property takes its text.
+        Args:
+            features: What is known of the item, as in ``{"title": "Graph layout", "Venue": ["tvcg"]}``. Each type of
+                feature takes a key, a list of keys, or weights by key. A text property takes its text.
+            k: How many targets to list.
+            vectors_only: Score as Cypher does, without the path evidence.
         """
-        ranker = self.ranker
-        item, given = one_item(self.graph, ranker.task, features)
-        usable = ranker.encoder.usable(item.features)
-        used, unused = {}, {}
-        for kind, keys in given.items():
-            found = self.graph.nodes[kind].take(usable[kind].indices).match(self.graph.spelled(kind, keys)) >= 0
-            used[kind] = [key for key, known in zip(keys, found, strict=True) if known]
-            unused[kind] = [key for key, known in zip(keys, found, strict=True) if not known]
+        item, given = one_item(self.graph, self.ranker.task, features)
+        usable = self.ranker.encoder.usable(item.features)
+        used: dict[str, list[Hashable]] = {}
+        unknown: dict[str, list[Hashable]] = {}
+        for node_type, keys in given.items():
+            known = self.graph.nodes[node_type].take(usable[node_type].indices)
+            for key, position in zip(keys, known.match(self.graph.spelled(node_type, keys)), strict=True):
+                (used if position >= 0 else unknown).setdefault(node_type, []).append(key)
         ranked = self.predict(item, k, vectors_only=vectors_only, explain=True)
-        best = list(map(Prediction, ranked["target"], ranked["score"], ranked["why"]))
-        return Ranking(best, *({kind: keys for kind, keys in each.items() if keys} for each in (used, unused)))
+        return Ranking(list(map(Prediction, ranked["target"], ranked["score"], ranked["why"])), used, unknown)
 
     def items(self, graph: Graph | None = None) -> Task:
-        """The items of the model's graph or of a later one, with their links to the nodes that the model knows."""
+        """The items of the model's graph or of a later `graph`, with their links to the nodes that the model knows."""
         task = self.ranker.task
-        return (
-            task if graph is None else task_in(graph, self.settings.predict, self.settings.features, self.graph, task)
-        )
+        if graph is None:
+            return task
+        return task_in(conform(graph, self.graph), self.graph, task, self.settings.predict, self.settings.features)
 
     def predict(
         self, items: Task | None = None, k: int = 10, *, vectors_only: bool = False, explain: bool = False
     ) -> pl.DataFrame:
-        """The columns `item`, `target`, `score` and `rank`, for `items` or else the graph's items with no targets.
+        """The likeliest targets of many items, in the columns `item`, `target`, `score` and `rank`.
 
-        `explain` adds the column `why`.
+        Args:
+            items: From `items`. The default is the graph's items that have no targets.
+            k: How many targets to list for each.
+            vectors_only: Score as Cypher does, without the path evidence.
+            explain: Add the column `why`.
         """
         if items is None:
             items = self.items().take(self.items().unlabelled)
-        with ThreadPool() as crew:
-            scores = self.ranker.top(items, checked_count(k), crew, vectors_only=vectors_only)
+        with ThreadPool() as threads:
+            scores = self.ranker.top(items, checked_count(k), threads, vectors_only=vectors_only)
         cells, places = best_first(scores, k)
-        rows, targets = row_numbers(scores)[cells], scores.indices[cells]
+        rows = row_numbers(scores)[cells]
+        targets = scores.indices[cells]
         columns = [
             items.items.take(rows).series("item"),
             self.graph.nodes[items.target_type].take(targets).series("target"),
+            pl.Series("score", scores.data[cells]),
+            pl.Series("rank", places + 1),
         ]
-        columns += [pl.Series("score", scores.data[cells]), pl.Series("rank", places + 1)]
         if explain:
             usable = self.ranker.encoder.usable(items.features)
             columns.append(pl.Series("why", reasons(self.ranker.evidence, usable, rows, targets), pl.String))
         return pl.DataFrame(columns)
 
     def query_vectors(self, items: Task) -> tuple[Keys, Array]:
-        """The vectors of the items that have a known feature. See `target_vectors`."""
-        with ThreadPool() as crew:
-            queries = self.ranker.encoder.encode(items.features, len(items.items), crew)
+        """The keys and vectors of those `items` that have a known feature. See `target_vectors`."""
+        with ThreadPool() as threads:
+            queries = self.ranker.encoder.encode(items.features, len(items.items), threads)
         described = np.flatnonzero(queries.any(axis=1))
         return items.items.take(described), queries[described, : self.dim]
 
     def target_vectors(self) -> tuple[Keys, Array, Array]:
         """The targets' keys, vectors and biases: the vector score is ``query . vector + bias``."""
-        scanner = self.ranker.scanner
-        ranked = np.flatnonzero(np.isfinite(scanner.bias))
-        vectors = scanner.table[ranked, : self.dim] * scanner.scale[ranked, None]
-        return self.graph.nodes[self.ranker.task.target_type].take(ranked), vectors, scanner.bias[ranked]
+        index = self.ranker.index
+        ranked = np.flatnonzero(np.isfinite(index.bias))
+        vectors = index.table[ranked, : self.dim] * index.scale[ranked, None]
+        return self.graph.nodes[self.ranker.task.target_type].take(ranked), vectors, index.bias[ranked]
 
-    @cached_property
+    @property
     def ranker(self) -> Ranker:
-        if (task := self.graph.task) is None:
-            raise PathembError("This model has no task, so it cannot rank. Train with --predict, as in Paper-Author.")
-        arrays, table = self.arrays, self.arrays["table"]
-        encoder = Encoder(table, self._layout, arrays["feature_factors"], self.settings)
-        scanner = Scanner(table[self._layout[task.target_type]], arrays["target_scale"], arrays["target_bias"])
-        blend = (arrays["blend_first"], arrays["blend_second"]) if "blend_first" in arrays else None
-        return Ranker(self.graph, task, encoder, scanner, blend)
+        """What scores pairs of an item and a target."""
+        self._check_file()
+        return self._ranker
 
     def describe(self) -> dict[str, Any]:
         """The graph, the settings and the history, as JSON."""
-        untrained = {kind: int((~self._trained(kind)).sum()) for kind in self.graph.nodes}
+        self._check_file()
+        untrained = {name: len(keys) - self.vector_count(name) for name, keys in self.graph.nodes.items()}
+        history = {name: part for name, part in asdict(self.history).items() if part}
+        if search := self.history.search:
+            history["search"]["paths"] = [path.model_dump() for path in search.paths]
         return {
             "graph": self.graph.describe(),
-            "untrained": {kind: count for kind, count in untrained.items() if count},
+            "untrained": {name: count for name, count in untrained.items() if count},
             "settings": self.settings.model_dump(mode="json"),
-            **self.history,
+            **history,
         }
 
-    def save(self, path: FilePath) -> None:
-        content = {"graph": pack_graph(self.graph), "settings": self.settings.model_dump(), "history": self.history}
-        archive.save(path, {"kind": "model", "arrays": self.arrays, **content})
+    def report(self, path: FilePath, *, title: str = "pathemb", overwrite: bool = False) -> None:
+        """Write the report, with pictures and a map of the vectors, as one HTML file that works offline.
+
+        Args:
+            path: The file.
+            title: The page's heading.
+            overwrite: Replace a file that is not a report which pathemb wrote.
+        """
+        write_page(self, path, title, overwrite=overwrite)
+
+    def save(self, path: FilePath, *, overwrite: bool = False) -> None:
+        """Write the model to the file `path`. One that holds anything but a model is replaced only with `overwrite`."""
+        self._check_file()
+        save_record(path, "model", self, overwrite=overwrite)
 
     @classmethod
     def load(cls, path: FilePath) -> Model:
-        content = archive.load(path)
-        if content["kind"] != "model":
-            raise PathembError(f"{path} holds a {content['kind']}, not a model. `pathemb train` writes a model.")
-        return cls(
-            unpack_graph(content["graph"]), Settings(**content["settings"]), content["arrays"], content["history"]
-        )
+        """Open the file `path`, which `save` or ``pathemb train`` wrote in this or an earlier release."""
+        model, file = load_record(path, "model", cls)
+        return replace(model, _file=file)
 
     def __repr__(self) -> str:
-        task = f", ranks {self.graph.task.target_type}" if self.graph.task else ""
+        task = f", ranks {self.task.target_type}" if self.task else ""
         return f"<Model: {self.graph.node_count:,} nodes, {self.dim} dimensions{task}>"
 
     def _repr_html_(self) -> str:
         return as_html(sections(self.describe()))
 
+    def _check_file(self) -> None:
+        if self._file:
+            self._file.check_unchanged()
+
+    @cached_property
+    def _ranker(self) -> Ranker:
+        if self.task is None or self.scoring is None:
+            raise PathembError("This model has no task, so it cannot rank. Train with --predict, as in Paper-Author.")
+        return Ranker(self.graph, self.task, self.table, self.scoring, self.blend)
+
     @cached_property
     def _layout(self) -> Layout:
         return Layout(self.graph)
 
-    def _trained(self, kind: str) -> Array:
-        return self.arrays["trained"][self._layout[kind]]
+    @cached_property
+    def _cosine_indexes(self) -> dict[str, ExactIndex]:
+        return {}
 
-    def _position(self, kind: str, key: Hashable) -> int:
-        keys = self.graph.nodes[kind]
-        position = int(keys.find(self.graph.spelled(kind, [key]))[0])
+    def _cosine_index(self, node_type: str) -> ExactIndex:
+        if node_type not in self._cosine_indexes:
+            table = self._own_vectors(node_type)
+            bias = np.where(self._trained(node_type), np.float32(0), -np.inf)
+            self._cosine_indexes[node_type] = ExactIndex(table, reciprocal(row_norms(table)), bias)
+        return self._cosine_indexes[node_type]
+
+    def _trained(self, node_type: str) -> Array:
+        self._check_file()
+        return self.trained[self._layout[node_type]]
+
+    def _position(self, node_type: str, key: Hashable) -> int:
+        keys = self.graph.nodes[node_type]
+        position = int(keys.match(self.graph.spelled(node_type, [key]))[0])
         if position < 0:
-            raise keys.missing(kind, key)
-        if not self._trained(kind)[position]:
-            raise PathembError(f"The {kind} {key!r} is untrained: it has no edges to learn a vector from.")
+            raise keys.missing(node_type, key)
+        if not self._trained(node_type)[position]:
+            raise PathembError(f"The {node_type} {key!r} is untrained: it has no edges to learn a vector from.")
         return position
 
-    def _own_vectors(self, kind: str) -> Array:
-        task = self.graph.task
-        if task and kind == task.item_type != task.target_type and self.settings.task_loss == "softmax":
-            return self._item_vectors
-        return self.arrays["table"][self._layout[kind]]
-
-    @cached_property
-    def _item_vectors(self) -> Array:
-        """An item's row only says what a link to it means. Its own vector adds what its features say."""
-        task, kind = self.ranker.task, str(self.ranker.task.item_type)
-        table, nodes = self.arrays["table"][self._layout[kind]], self.graph.nodes[kind].find(task.items)
-        vectors, task = unit_rows(table), replace(task, features=task.with_own(self.graph.nodes))
-        with ThreadPool() as crew:
-            for rows in np.array_split(np.arange(len(nodes)), 1 + len(nodes) // _ITEMS_AT_ONCE):
-                pooled = self.ranker.encoder.encode(task.take(rows).features, len(rows), crew)
-                described = (nodes[rows] >= 0) & pooled.any(axis=1)
-                vectors[nodes[rows][described]] = unit_rows(pooled[described])
-        return vectors
+    def _own_vectors(self, node_type: str) -> Array:
+        self._check_file()
+        if self.task and self.scoring and self.scoring.temperature and node_type == self.task.item_type:
+            return self.ranker.item_vectors
+        return self.table[self._layout[node_type]]

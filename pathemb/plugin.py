@@ -1,27 +1,22 @@
 """Everything that an adapter needs from the core. The built-in adapters import nothing else from it."""
 
-from pathemb.adapters import Adapter, Selection, Written
 from pathemb.arrays import Array, Matrix, from_cells, ranges
 from pathemb.errors import PathembError, choose, examples, unknown
-from pathemb.files import as_typed, check_writable, replacing, spreadsheet_safe
 from pathemb.graph.graph import DEFAULT_RELATION, DEFAULT_TYPE, Graph
 from pathemb.graph.keys import Keys, check_keys
 from pathemb.graph.properties import property_column, split_property
 from pathemb.graph.provenance import IGNORED, Field, Provenance, Skipped
 from pathemb.graph.relation import Relation, check_weights
-from pathemb.io import load_like
+from pathemb.io.adapter import Adapter, Selection, Written
+from pathemb.io.loading import load_like
 from pathemb.kernels.compiler import helper, kernel
 from pathemb.kernels.lanes import prefetch
-from pathemb.machine import ThreadPool
 from pathemb.model import Model
-from pathemb.task import Task
-
-GraphWithTask = Graph
-
-
-def task_of(graph: Graph) -> Task | None:
-    return graph.task  # type: ignore[no-any-return]
-
+from pathemb.storage.files import check_writable, replacing
+from pathemb.storage.results import as_typed, spreadsheet_safe
+from pathemb.tasks.listed import Links, task_from_links
+from pathemb.tasks.task import GraphWithTask, Task, task_of
+from pathemb.threads import ThreadPool
 
 __all__ = [
     "DEFAULT_RELATION",
@@ -33,6 +28,7 @@ __all__ = [
     "Graph",
     "GraphWithTask",
     "Keys",
+    "Links",
     "Matrix",
     "Model",
     "PathembError",
@@ -59,6 +55,7 @@ __all__ = [
     "replacing",
     "split_property",
     "spreadsheet_safe",
+    "task_from_links",
     "task_of",
     "unknown",
 ]

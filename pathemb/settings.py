@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar
 
 import tomli_w
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, field_validator, model_validator
@@ -18,6 +18,9 @@ else:
     import tomli as tomllib
 
 Amount = Annotated[float, Field(ge=0)]
+Count = Annotated[int, Field(ge=0)]
+TaskLoss = Literal["softmax", "hinge", "bpr", "logistic"]
+Self = TypeVar("Self", bound="_Plain")
 Share = Annotated[float, Field(ge=0, le=1)]
 _ONE_OR_MORE = BeforeValidator(lambda value: [value] if isinstance(value, str | MetaPath) else value)
 
@@ -59,41 +62,23 @@ class MetaPath(_Record):
         return {"pattern": value} if isinstance(value, str) else value
 
 
-class Settings(_Record):
-    """None leaves the choice to pathemb, and a model records what was chosen. docs/settings.md explains each."""
+class _Plain(_Record):
+    """The settings whose defaults are the same for every job."""
 
-    predict: str | None = None
-    features: Annotated[tuple[str, ...] | None, _ONE_OR_MORE] = None
-    paths: Annotated[tuple[MetaPath, ...] | None, _ONE_OR_MORE] = None
     objective: Literal["default", "original"] = "default"
-    dim: Annotated[int, Field(ge=1, le=4096)] | None = None
-    seed: Annotated[int, Field(ge=0)] = 0
-    threads: Annotated[int, Field(ge=1, le=1024)] | None = None
-    samples: Annotated[int, Field(ge=0, lt=2**62)] | None = None
+    seed: Count = 0
 
     negatives: Annotated[int, Field(ge=0, le=1000)] = 5
     network_loss: Literal["skipgram", "hinge"] = "skipgram"
     normalize_paths: bool = True
-    network_rate: Amount | None = None
-    path_bias_rate: Amount | None = None
     scale_rate: Amount = 0.0
-    network_l2: Amount | None = None
-    smoothing: Annotated[int, Field(ge=0, le=100)] | None = None
 
-    task_loss: Literal["softmax", "hinge", "bpr", "logistic"] | None = None
     task_rate: Amount = 0.1
-    type_rate: Amount | None = None
-    target_bias_rate: Amount | None = None
     task_l2: Amount = 0.0
-    dropout: Annotated[float, Field(ge=0, lt=1)] | None = None
-    task_noise_power: Share | None = None
     task_base_degree: Amount = 1.0
     ignore_feature_weights: bool = False
-
     network_share: Share = 0.8
     listed_negative_share: Share = 0.0
-
-    passes: Annotated[int, Field(ge=0)] | None = None
     task_negatives: Annotated[int, Field(ge=1, le=65536)] = 128
     temperature: Annotated[float, Field(ge=0.04)] = 0.1
     own_weight: Amount = 2.0
@@ -102,12 +87,60 @@ class Settings(_Record):
     validation: bool = True
     evidence: bool = True
 
-    def changed(self, **values: Any) -> Settings:
-        return Settings(**dict(self) | values)
+    def changed(self: Self, **values: Any) -> Self:
+        """A copy with other values for some settings."""
+        return type(self)(**dict(self) | values)
+
+
+class Settings(_Plain):
+    """The settings as a user gives them, in which None leaves the choice to pathemb. docs/settings.md explains each."""
+
+    predict: str | None = None
+    features: Annotated[tuple[str, ...] | None, _ONE_OR_MORE] = None
+    paths: Annotated[tuple[MetaPath, ...] | None, _ONE_OR_MORE] = None
+    dim: Annotated[int, Field(ge=1, le=4096)] | None = None
+    threads: Annotated[int, Field(ge=1, le=1024)] | None = None
+    samples: Annotated[int, Field(ge=0, lt=2**62)] | None = None
+    network_rate: Amount | None = None
+    path_bias_rate: Amount | None = None
+    network_l2: Amount | None = None
+    smoothing: Annotated[int, Field(ge=0, le=100)] | None = None
+    task_loss: TaskLoss | None = None
+    passes: Count | None = None
+    type_rate: Amount | None = None
+    target_bias_rate: Amount | None = None
+    dropout: Annotated[float, Field(ge=0, lt=1)] | None = None
+    task_noise_power: Share | None = None
 
     def filled(self, **defaults: Any) -> Settings:
         """With `defaults` for the settings that are still None."""
         return self.changed(**{name: value for name, value in defaults.items() if getattr(self, name) is None})
+
+
+class ResolvedSettings(_Plain):
+    """The settings with every choice made, as a model records them. One that the job has no use for is 0 or empty."""
+
+    predict: str = ""
+    features: tuple[str, ...] = ()
+    paths: tuple[MetaPath, ...] = ()
+    dim: int
+    threads: int
+    samples: int
+    network_rate: float
+    path_bias_rate: float
+    network_l2: float
+    smoothing: int
+    task_loss: TaskLoss
+    passes: int = 0
+    type_rate: float = 0.0
+    target_bias_rate: float = 0.0
+    dropout: float = 0.0
+    task_noise_power: float = 0.0
+
+    @property
+    def active_paths(self) -> list[MetaPath]:
+        """The paths with a weight above zero."""
+        return [path for path in self.paths if path.weight > 0]
 
 
 def respelled(values: Mapping[str, Any]) -> dict[str, Any]:

@@ -18,6 +18,12 @@ for variable in [name for name in os.environ if name.startswith("NEO4J_")]:
     del os.environ[variable]  # The tests must never reach a user's own database.
 
 
+@pytest.fixture(scope="session", autouse=True)
+def own_state_folder(tmp_path_factory):
+    """The receipts for outputs stay out of the user's own folder."""
+    os.environ["XDG_STATE_HOME"] = str(tmp_path_factory.mktemp("state"))
+
+
 @pytest.fixture(autouse=True)
 def in_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

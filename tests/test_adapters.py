@@ -9,7 +9,8 @@ import polars as pl
 import pytest
 
 import pathemb
-from pathemb import PathembError, adapters
+from pathemb import PathembError
+from pathemb.io import registry
 from pathemb.plugin import Graph, Keys, Relation
 from pathemb_text import TextAdapter
 from tests.graphs import build, contents
@@ -109,8 +110,8 @@ def test_word2vec_refuses_spaces_before_writing(model):
 
 
 def test_a_broken_plugin_spoils_only_itself(monkeypatch):
-    broken = importlib.metadata.EntryPoint("file.xyz", "no_such_module:Adapter", adapters.GROUP)
-    monkeypatch.setattr(adapters, "entry_points", lambda group: [*importlib.metadata.entry_points(group=group), broken])
+    broken = importlib.metadata.EntryPoint("file.xyz", "no_such_module:Adapter", registry.GROUP)
+    monkeypatch.setattr(registry, "entry_points", lambda group: [*importlib.metadata.entry_points(group=group), broken])
     with pytest.raises(PathembError, match="no_such_module:Adapter failed to load"):
         pathemb.load("a.xyz")
     assert pathemb.load("demo://50").edge_count

@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
+from pathemb.arrays import aligned
 from pathemb.kernels import network, pairwise, softmax
 from pathemb.kernels.items import Bags
 from pathemb.kernels.lanes import LANES
-from pathemb.table import aligned
 
 DIM, ROWS, RATE = 32, 14, 1e-3
 
@@ -84,9 +84,8 @@ ITEM = [(0, 1.0, 0), (1, 3.0, 0), (2, 0.5, 1), (3, 1.0, 1)]
 
 def train_triple(table, weights, biases, loss="hinge", l2=0.0, dropout=0.0, seed=0):
     step = pairwise.Step(RATE, RATE, RATE, l2, dropout, pairwise.LOSSES.index(loss), 2, 8)
-    return pairwise.train_triples(
-        table, bags_of([ITEM]), np.int32([[0, 1, 2]]), weights, biases, step, seed, aligned(3 * DIM)
-    )
+    workspace = pairwise.Workspace(*(aligned(DIM) for _ in pairwise.Workspace._fields))
+    return pairwise.train_triples(table, bags_of([ITEM]), np.int32([[0, 1, 2]]), weights, biases, step, seed, workspace)
 
 
 @pytest.mark.parametrize("kind", pairwise.LOSSES)
@@ -134,15 +133,11 @@ def test_softmax():
     targets = softmax.Targets(indptr, np.concatenate(labels).astype(np.int32), noise, popularity, log_draws, first)
     table, learned, terms = table_of(ROWS), np.float32([1.2, 0.7, 0.5]), np.empty((1, 200), softmax.TERM)
     vectors = aligned(1, 2 * count + negatives, DIM)
-    scratch = (
-        aligned(*shape)
-        for shape in [(negatives, DIM), (negatives,), (negatives, LANES), (LANES * DIM,), (LANES * DIM,), (3, LANES)]
-    )
-    batch = softmax.Batch(
-        terms[0], vectors[0], np.zeros(5), np.empty(negatives, np.int32), np.arange(negatives, dtype=np.int32), *scratch
-    )
+    batch = softmax.new_workspace(negatives, 2, DIM)
+    weights = softmax.Weights(learned[:2], learned[2], sharpness=5.0, dropout=0.0)
+    gradients = softmax.Gradients(terms[0], vectors[0])
     noted = softmax.find_gradients(
-        table, bags_of(items), targets, np.arange(count, dtype=np.int32), learned, 5.0, 0.0, 1, batch
+        table, bags_of(items), targets, np.arange(count, dtype=np.int32), weights, 1, gradients, batch
     )
 
     def loss(table, learned):
@@ -150,16 +145,15 @@ def test_softmax():
         for item, true in zip(items, labels, strict=True):
             query = sum(weight * learned[kind] * table[row] for row, weight, kind in item)
             scores = 5 * units @ query / np.linalg.norm(query) + learned[2] * popularity
-            rest = sum(np.exp(scores[n] - log_draws[n]) for n in batch.noise if n not in true)
+            rest = sum(np.exp(scores[n] - log_draws[n]) for n in batch.negatives if n not in true)
             summed += np.log1p(rest / np.exp(scores[true])).sum()
         return summed
 
     # With so large a sum of squares, Adagrad's step is the gradient times a known factor.
     before, squares, heads = table.copy(), np.full(ROWS, 1e10, "f4"), np.full(ROWS, -1, np.int32)
-    for owner in range(2):
-        gradients = terms, np.array([noted]), vectors
-        softmax.apply_gradients(
-            table, squares, *gradients, 1e3, 0.0, owner, 2, heads, np.empty((noted, 4), np.int32), aligned(DIM)
-        )
-    assert batch.shared[3:] == pytest.approx([loss(before, learned), indptr[-1]], rel=1e-3)
-    assert_gradient(loss, [before, learned], [(before - table) / 0.01, batch.shared[:3]])
+    for number in range(2):
+        owner = softmax.Owner(number, 2, heads, np.empty(noted, softmax.LINK), aligned(DIM))
+        softmax.apply_gradients(table, squares, softmax.Gradients(terms, vectors), np.array([noted]), 1e3, 0.0, owner)
+    assert batch.totals["loss"][0] == pytest.approx(loss(before, learned), rel=1e-3)
+    learned_slopes = np.append(batch.type_slopes, batch.totals["popularity_slope"])
+    assert_gradient(loss, [before, learned], [(before - table) / 0.01, learned_slopes])

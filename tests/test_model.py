@@ -13,9 +13,10 @@ import numpy as np
 import pytest
 
 import pathemb
-from pathemb import Model, PathembError, archive
+from pathemb import Model, PathembError
 from pathemb.arrays import unit_rows
 from pathemb.plugin import Keys, Provenance, Relation
+from pathemb.storage import archive
 from tests.graphs import build, communities, contents
 
 STORED = Path(__file__).parent / "formats"
@@ -25,7 +26,7 @@ def test_a_saved_model_ranks_the_same_from_a_memory_map(model):
     model.save("m")
     again, item = Model.load("m"), {"title": "fast volume rendering", "Paper": ["P7"]}
     assert again.rank(item) == model.rank(item) and again.describe() == model.describe()
-    assert again.similar("Paper", "P7") == model.similar("Paper", "P7") and not again.arrays["table"].flags.owndata
+    assert again.similar("Paper", "P7") == model.similar("Paper", "P7") and not again.table.flags.owndata
     assert contents(pathemb.load(Path("m").rename("m.pathemb"))) == contents(model.graph)
 
 
@@ -44,7 +45,7 @@ def test_a_checkpoint_of_format_1_resumes_with_the_samples_that_are_left(threads
     seen = []
     model = pathemb.train(graph, dim=16, samples=40_000_000, threads=threads, checkpoint=stopped, progress=seen.append)
     assert seen[0].done / seen[0].total == pytest.approx(0.77, abs=0.05)
-    assert model.history["training"]["samples"] == pytest.approx(40_000_000, rel=0.02)
+    assert model.history.training.samples == pytest.approx(40_000_000, rel=0.02)
 
 
 @pytest.mark.parametrize("place", [0.3, 0.999, -1, -20, "cut"])
@@ -66,7 +67,7 @@ def test_a_newer_or_foreign_file_is_refused_by_name(model, monkeypatch):
         model.save("newer")
     Path("foreign").write_text("hello")
     for name, message in (
-        ("newer", "newer is in format 2, from a newer"),
+        ("newer", "newer is in format 3, from a newer"),
         ("foreign", "not a pathemb file"),
         ("gone", "Cannot read gone"),
     ):
@@ -81,7 +82,7 @@ def test_a_full_disk_leaves_the_earlier_file_whole(model, monkeypatch):
     Path("m").write_text("earlier")
     monkeypatch.setattr(os, "fsync", full)
     with pytest.raises(PathembError, match="Cannot write m: No space left"):
-        model.save("m")
+        model.save("m", overwrite=True)
     assert [(path.name, path.read_text()) for path in Path().iterdir()] == [("m", "earlier")]
 
 
@@ -124,15 +125,15 @@ def test_a_signal_leaves_a_checkpoint_that_the_same_command_resumes(stop):
     # The run signals itself from inside a chunk, so that the test need not guess when it is under way.
     code = f"""
 import os, signal, pathemb.cli
-from pathemb.training.network import NetworkTask
+from pathemb.training.objectives.network import NetworkObjective
 signal.signal(signal.SIGINT, signal.default_int_handler)
-train, calls = NetworkTask.train, []
+train, calls = NetworkObjective.train, []
 def counted(*arguments):
     calls.append(1)
     if len(calls) == 20:
         os.kill(os.getpid(), {int(stop)})
     return train(*arguments)
-NetworkTask.train = counted
+NetworkObjective.train = counted
 pathemb.cli.main()
 """
     command = [sys.executable, "-c", code, "train", "demo://", "--dim", "16", "--set", "samples=500000"]
@@ -185,10 +186,10 @@ def test_ten_papers_and_an_author_join_a_model(bibliography, objective):
         title=titles,
     )
     new = pathemb.train(graph, start=old)
-    assert new.history["training"]["samples"] < old.history["training"]["samples"] / 10
+    assert new.history.training.samples < old.history.training.samples / 10
     assert np.quantile(cosines(old, new, "Author"), 0.05) > 0.98
     assert "Newcomer" in [found.key for found in new.rank({"Word": ["quark", "virus"]})]
-    assert ("blend_first" in new.arrays) == ("blend_first" in old.arrays)
+    assert new.blend == old.blend
 
 
 def test_an_item_whose_target_was_corrected_is_trained_again():
@@ -202,7 +203,7 @@ def test_an_item_whose_target_was_corrected_is_trained_again():
 
     old = pathemb.train(desk(0), predict="Ticket-Engineer", dim=32, validation=False)
     same, corrected = (pathemb.train(desk(engineer), start=old) for engineer in (0, 7))
-    assert same.history["training"]["samples"] == 0
+    assert same.history.training.samples == 0
     before, after = ({p.key: p.score for p in model.rank({"Tag": "t0"}, 20)}["e7"] for model in (old, corrected))
     assert after > before
 
@@ -212,6 +213,6 @@ def test_one_percent_more_edges_leave_the_vectors_comparable(objective):
     old = pathemb.train(graph := communities(), dim=32, objective=objective)
     links = [("new", f"n{8 * n}") for n in range(8)] + [(f"n{n}", f"n{n + 400}") for n in range(40)]
     new = pathemb.train(grown(graph, {"Node": ["new"]}, knows=links), start=old)
-    assert new.history["training"]["samples"] < old.history["training"]["samples"] / 10
+    assert new.history.training.samples < old.history.training.samples / 10
     assert cosines(old, new, "Node").mean() > 0.98
     assert all(int(key[1:]) % 8 == 0 for key, _ in new.similar("Node", "new", 3))

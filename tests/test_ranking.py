@@ -9,13 +9,12 @@ from hypothesis import strategies as st
 
 import pathemb
 from pathemb import PathembError
-from pathemb.arrays import compact, from_cells, with_data
-from pathemb.machine import ThreadPool
+from pathemb.arrays import aligned, compact, from_cells, with_data
+from pathemb.evaluation import baselines
 from pathemb.plugin import Matrix
-from pathemb.ranking import baselines
-from pathemb.ranking.metrics import measures
-from pathemb.ranking.scan import Scanner
-from pathemb.table import aligned
+from pathemb.ranking.index import ExactIndex
+from pathemb.tasks.measures import measures
+from pathemb.threads import ThreadPool
 from tests.graphs import DEMO, write_folder
 
 
@@ -49,11 +48,11 @@ def test_the_scan_is_exact_also_once_it_uses_bytes(rows, queries):
     random, table, asked = np.random.default_rng(0), aligned(rows, 64), aligned(queries, 64)
     table[:], (scale, bias) = random.normal(size=table.shape), random.normal(size=(2, rows)).astype("f4")
     bias[::3] = -np.inf
-    scanner = Scanner(table, scale, bias)
-    with ThreadPool(2) as crew:
+    scanner = ExactIndex(table, scale, bias)
+    with ThreadPool(2) as threads:
         for _ in range(5):
             asked[:] = random.normal(size=asked.shape)
-            found = scanner.best(asked, 10, crew)
+            found = scanner.best(asked, 10, threads)
             for query, scores in enumerate(asked @ table.T * scale + bias):
                 best = np.argsort(-scores)[:10]
                 assert set(found[[query]].indices) == set(best[np.isfinite(scores[best])])
@@ -70,11 +69,11 @@ def test_the_vector_ranking_is_query_times_target_plus_bias(model):
 def test_evidence_counts_paths_exactly(model):
     task, item = model.items(), model.items().take(np.array([1995]))
     wrote, pairs = task.labels.toarray().T, compact(Matrix(np.ones((1, task.labels.shape[1]))))
-    with ThreadPool(1) as crew:
-        found = model.ranker.evidence.direct(item.features, pairs, crew)
+    with ThreadPool(1) as threads:
+        found = model.ranker.evidence.direct(item.features, pairs, threads).values
     np.testing.assert_allclose(np.expm1(found[:, 4]), wrote @ item.features["Paper"].toarray()[0], atol=1e-5)
     for number, (kind, matrix) in enumerate(task.features.items()):
-        rows = unit(matrix.toarray() * task.rarity(kind))
+        rows = unit(matrix.toarray() * task.idf(kind))
         cosines = wrote * (rows @ rows[1995])
         covered = (wrote @ rows > 0) @ rows[1995] ** 2
         expected = np.column_stack([cosines.sum(axis=1), cosines @ task.item_weights, cosines.max(axis=1), covered])
@@ -84,7 +83,7 @@ def test_evidence_counts_paths_exactly(model):
 def test_the_tfidf_baseline(model, monkeypatch):
     monkeypatch.setattr(baselines, "_ENTRIES_AT_ONCE", 3000)
     task, held = model.items(), model.items().take(np.arange(1990, 2000))
-    rarity, wrote = np.concatenate([task.rarity(kind) for kind in task.features]), task.labels.toarray().T
+    rarity, wrote = np.concatenate([task.idf(kind) for kind in task.features]), task.labels.toarray().T
     items = np.hstack(
         [matrix.toarray() + (np.eye(2000) if kind == "Paper" else 0) for kind, matrix in task.features.items()]
     )
@@ -96,10 +95,10 @@ def test_the_tfidf_baseline(model, monkeypatch):
 
 def test_a_pair_scores_the_same_among_candidates_as_among_all(model):
     items = model.items().take(np.arange(1990, 2000))
-    with ThreadPool(2) as crew:
-        best = model.ranker.top(items, 5, crew)
+    with ThreadPool(2) as threads:
+        best = model.ranker.top(items, 5, threads)
         listed = compact(best + from_cells(np.arange(10), np.arange(10), [100] * 10, best.shape))
-        again = model.ranker.score(items, listed, crew)
+        again = model.ranker.score(items, listed, threads)
     np.testing.assert_allclose(again.toarray()[best.nonzero()], best.data, atol=1e-5)
 
 
@@ -127,10 +126,8 @@ def test_an_item_with_no_known_feature_gets_no_ranking(model):
 def test_ties_are_no_hits(bibliography):
     folder = write_folder(bibliography, "data")
     model = pathemb.train(pathemb.load(folder), dim=16, passes=1, validation=False)
-    flat = replace(
-        model,
-        arrays=model.arrays | dict.fromkeys(("target_scale", "target_bias"), 0 * model.arrays["target_scale"]),
-    )
+    zeros = 0 * model.scoring.target_scale
+    flat = replace(model, scoring=replace(model.scoring, target_scale=zeros, target_bias=zeros))
     among = pathemb.evaluate(flat, folder)["among"]
     assert among["candidates"]["map@10"]["mean"] == among["all"]["map@10"]["mean"] == among["all"]["mrr"]["mean"] == 0
 

@@ -35,7 +35,7 @@ def test_the_map_keeps_clusters_apart():
 
 def test_notebooks_get_escaped_tables(marked_up):
     for html in (marked_up._repr_html_(), marked_up.graph._repr_html_()):
-        assert "<table>" in html and "&lt;img" in html and "<img" not in html
+        assert "<table" in html and "&lt;img" in html and "<img" not in html
 
 
 def test_the_page_works_offline_in_a_browser_with_markup_in_names(cli, marked_up, tmp_path):

@@ -1,7 +1,6 @@
 """Each sampler against its exact distribution."""
 
 import tracemalloc
-from dataclasses import replace
 from functools import reduce
 
 import numpy as np
@@ -11,17 +10,19 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import pathemb
-from pathemb.arrays import from_cells
+from pathemb.arrays import aligned, from_cells
 from pathemb.graph.metapath import parse
 from pathemb.kernels import draws
-from pathemb.machine import ThreadPool
 from pathemb.plugin import Keys, Task
-from pathemb.sampling import alias_table, noise_table, path_sampler
 from pathemb.settings import MetaPath, Settings
-from pathemb.table import aligned
-from pathemb.training.network import NetworkTask
-from pathemb.training.pairwise import PairwiseTask
-from pathemb.training.schedule import cells_of, share_out, tournament
+from pathemb.tasks.task import with_task
+from pathemb.threads import ThreadPool
+from pathemb.training.defaults import resolve
+from pathemb.training.objectives.base import Chunk
+from pathemb.training.objectives.network import NetworkObjective
+from pathemb.training.objectives.pairwise import PairwiseObjective
+from pathemb.training.sampling.paths import alias_table, negatives_table, path_sampler
+from pathemb.training.sampling.schedule import cells_of, share_out, tournament
 from tests.graphs import build
 
 # The last paper has no venue, and the last author no paper.
@@ -67,7 +68,9 @@ def test_draws_follow_the_table_whether_swept_or_not(at_once, pieces):
 def test_noise(base, power):
     degrees = np.array([0, 0.5, 2, 7, 0, 0.5])
     expected = (degrees + base * 0.5) ** power
-    np.testing.assert_allclose(chances_in(noise_table(degrees, base, power), 6), expected / expected.sum(), atol=1e-8)
+    np.testing.assert_allclose(
+        chances_in(negatives_table(degrees, base, power), 6), expected / expected.sum(), atol=1e-8
+    )
 
 
 @pytest.mark.parametrize("row_power", [0.0, 0.75, 1.0])
@@ -112,14 +115,20 @@ def test_small_counts_are_drawn_without_shares_and_as_exactly(row_power):
         assert_drawn_by(counts, product)
 
 
-def network_task(graph, paths, **settings):
-    return NetworkTask(graph, paths, Settings(threads=2, **settings), 16, 10**6)
+def network_objective(graph, paths, **settings):
+    _, resolved = resolve(graph, Settings(paths=paths, threads=2, dim=16, **settings))
+    objective = NetworkObjective(graph, resolved, 10**6)
+    two_threads = objective.schedule(Chunk(0, 1, 0, 1.0))
+    objective.schedule = lambda chunk: two_threads
+    return objective
 
 
-def drawn(task, samples, random):
-    pairs = task.plan(samples, random)
-    ThreadPool(1).do(pairs.jobs)
-    return pairs
+def drawn(objective, samples, seed=0):
+    """The one chunk of a run, with its pairs drawn. Its pace makes up for the falling rate."""
+    objective.samples = samples
+    chunk = Chunk(0, 1, seed, pace=2.0)
+    ThreadPool(1).do(objective.prepare(chunk))
+    return chunk
 
 
 @pytest.mark.parametrize("normalize", [True, False])
@@ -128,8 +137,8 @@ def test_paths_share_the_samples_by_weight_direction_and_context(normalize):
         MetaPath(pattern="Author-Paper", weight=3),
         MetaPath(pattern="Paper-Venue", direction="reverse", context=True),
     ]
-    task, expected = network_task(GRAPH, paths, normalize_paths=normalize), np.zeros((20, 20))
-    pairs = drawn(task, 200_000, np.random.default_rng(0))
+    task, expected = network_objective(GRAPH, paths, normalize_paths=normalize), np.zeros((20, 20))
+    pairs = task.drawn[drawn(task, 200_000).number]
     expected[:4, 4:8] = 1.5 * WROTE / (WROTE.sum() if normalize else 1)
     expected += expected.T
     expected[8:10, 14:18] = AT.T / (AT.sum() if normalize else 1)
@@ -138,20 +147,20 @@ def test_paths_share_the_samples_by_weight_direction_and_context(normalize):
     assert_drawn_by(counts, expected)
 
 
-def test_noise_among_owned_rows_is_unbiased():
-    """With unit sources and zero targets, a target's row counts its positive and its noise updates."""
+def test_negative_among_owned_rows_is_unbiased():
+    """With unit sources and zero targets, a target's row counts its positive and its negatives updates."""
     graph = build({"A": 3, "B": 5}, to=("A", "B", [0, 1, 2, 2], [0, 0, 1, 2], [6, 2, 1, 1]))
-    task = network_task(graph, [MetaPath(pattern="A-B", direction="forward")], network_rate=1e-9, path_bias_rate=0)
-    random, moved = np.random.default_rng(0), np.zeros(5)
-    with ThreadPool(2) as crew:
-        for _ in range(1500):
+    task = network_objective(graph, [MetaPath(pattern="A-B", direction="forward")], network_rate=1e-9, path_bias_rate=0)
+    moved = np.zeros(5)
+    with ThreadPool(2) as threads:
+        for seed in range(1500):
             table = aligned(8, 16)
             table[:3, 0] = 1
-            task.train(table, drawn(task, 320, random), 1.0, crew)
+            task.train(table, drawn(task, 320, seed), threads, [])
             moved += table[3:, 0] / (0.5e-9 * 320 * 1500)
     degrees = np.array([8, 1, 1, 0, 0])
-    noise = (degrees + 1) ** 0.75
-    np.testing.assert_allclose(moved, degrees / 10 - 5 * noise / noise.sum(), rtol=0.08)
+    negatives = (degrees + 1) ** 0.75
+    np.testing.assert_allclose(moved, degrees / 10 - 5 * negatives / negatives.sum(), rtol=0.08)
 
 
 @pytest.mark.filterwarnings("error")
@@ -177,10 +186,10 @@ def test_the_schedule_trains_every_pair_once_and_only_by_its_owner(threads, fill
 def test_ranking_triples():
     labels, listed = from_cells([0, 0, 1], [0, 1, 1], None, (2, 4)), from_cells([0, 0], [2, 3], [1, 3], (2, 4))
     task = Task(Keys("xy"), {"Venue": from_cells([0, 1], [0, 1], None, (2, 2))}, "Author", labels, listed)
-    settings = Settings(task_noise_power=0.5, task_base_degree=2, listed_negative_share=0.4)
-    counts, noise = np.zeros((2, 4, 4)), np.sqrt([3, 4, 2, 2]) / np.sqrt([3, 4, 2, 2]).sum()
-    np.add.at(counts, tuple(PairwiseTask(replace(GRAPH, task=task), task, settings).draw(100_000, 3).T), 1)
-    false = np.array([0.6 * noise + 0.4 * np.array([0, 0, 0.25, 0.75]), noise])
+    settings = Settings(task_loss="hinge", task_noise_power=0.5, task_base_degree=2, listed_negative_share=0.4)
+    counts, negatives = np.zeros((2, 4, 4)), np.sqrt([3, 4, 2, 2]) / np.sqrt([3, 4, 2, 2]).sum()
+    np.add.at(counts, tuple(PairwiseObjective(GRAPH, *resolve(with_task(GRAPH, task), settings)).draw(100_000, 3).T), 1)
+    false = np.array([0.6 * negatives + 0.4 * np.array([0, 0, 0.25, 0.75]), negatives])
     assert_drawn_by(counts, labels.toarray()[:, :, None] * false[:, None, :])
 
 

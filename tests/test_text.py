@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 import pathemb
 from pathemb import PathembError
+from pathemb.plugin import task_of
 from pathemb_text import scanner
 from tests.graphs import contents, edges_of
 
@@ -60,7 +61,7 @@ def load(folder="data", **changed):
 
 
 def everything(graph):
-    task = graph.task
+    task = task_of(graph)
     return (
         contents(graph),
         list(task.items),
@@ -79,7 +80,7 @@ def test_the_clean_folder():
         ("by", "NA", "007"): 1.5, ("by", "NA", "null"): 2, ("by", "p2", "1e5"): 1,
         ("by", "p3", "007"): 1, ("cites", "p2", "NA"): 1,
     }  # fmt: skip
-    assert (graph.task.item_type, graph.task.target_type) == ("paper", "author")
+    assert (task_of(graph).item_type, task_of(graph).target_type) == ("paper", "author")
     assert everything(graph)[1:] == (
         ["NA", "p2"],
         [[[1, 1, 0], [0, 0, 1]], [[0, 0, 1], [0, 0, 0]], [[0, 0, 2.5], [1, 0, 1]]],
@@ -104,9 +105,9 @@ def test_gzip_and_other_file_names():
 def test_the_forms_that_the_original_only_promised():
     compact = load(train_target="NA 007:1 1e5:0 null:1\np2 1e5:1\n", train_feature="NA p3:2.5\np2 NA:1 p3:1\n")
     assert everything(compact) == everything(load("clean"))
-    assert load(
-        train_target="x 007 1\nx null -3\nx 1e5 0\n", train_feature="x p3\n"
-    ).task.negatives.toarray().tolist() == [[0, 3, 1]]
+    assert task_of(
+        load(train_target="x 007 1\nx null -3\nx 1e5 0\n", train_feature="x p3\n")
+    ).negatives.toarray().tolist() == [[0, 3, 1]]
 
 
 def test_no_weight_column_and_names_with_spaces():

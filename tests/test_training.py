@@ -8,10 +8,12 @@ import pytest
 
 import pathemb
 from pathemb import MetaPath, PathembError, machine
-from pathemb.machine import ThreadPool
+from pathemb.history import TrainingRecord
 from pathemb.settings import Settings
+from pathemb.threads import ThreadPool
 from pathemb.training import estimate
 from pathemb.training.defaults import resolve
+from pathemb.training.objectives.choice import objectives_for
 from pathemb.training.trainer import Trainer
 from tests.graphs import build, communities, same_group_share
 
@@ -42,7 +44,7 @@ def test_smoothing_keeps_near_neighbours_apart_from_the_rest():
 
 
 def test_the_default_objective_beats_both_baselines(model):
-    found = {name: measures["map@10"]["mean"] for name, measures in model.history["validation"]["systems"].items()}
+    found = {name: measures["map@10"]["mean"] for name, measures in model.describe()["validation"]["systems"].items()}
     assert found["vectors and evidence"] > found["tf-idf"] > 10 * found["popularity"]
     assert found["vectors"] > 0.9 * found["tf-idf"]
 
@@ -52,7 +54,7 @@ def test_the_original_objective_learns_the_task(bibliography, loss):
     model = pathemb.train(
         bibliography, predict="Paper-Author", objective="original", task_loss=loss, dim=32, dropout=0.1
     )
-    assert model.history["validation"]["systems"]["vectors"]["map@10"]["mean"] > 0.1
+    assert model.describe()["validation"]["systems"]["vectors"]["map@10"]["mean"] > 0.1
 
 
 @pytest.mark.parametrize("threads", [1, 2])
@@ -63,7 +65,7 @@ graph = pathemb.load("demo://", text="Paper.title")
 task = dict(predict="Paper-Author", passes=3)
 for settings in (dict(), task, task | dict(objective="original"), task | dict(seed=1)):
     model = pathemb.train(graph, dim=24, samples=1_500_000, threads={threads}, **settings)
-    print(hashlib.sha256(b"".join(array.tobytes() for array in model.arrays.values())).hexdigest())
+    print(hashlib.sha256(b"".join([model.table, *(each.values for each in model.parameters.values())])).hexdigest())
 """
     first = python(code, PYTHONHASHSEED="1")
     assert first == python(code, PYTHONHASHSEED="2") and len(set(first.split())) == 4
@@ -87,16 +89,19 @@ def test_a_learning_rate_of_ten_is_named_as_the_cause(bibliography, settings):
 
 def test_counters_and_the_schedule_hold_past_2_to_the_31():
     _, settings = resolve(graph := communities(), Settings(samples=2**33, dim=16))
-    with ThreadPool(2) as crew:
-        trainer = Trainer(graph, None, settings, crew)
-        trainer.initialise()
+    with ThreadPool(2) as threads:
+        trainer = Trainer(objectives_for(graph, None, settings).every, settings, threads)
+        count = trainer.chunk_count
         moves = []
-        for chunk in (trainer.chunks // 2, trainer.chunks // 2, trainer.chunks - 1):
-            trainer.record |= {"chunk": chunk, "samples": 2**33 * chunk // trainer.chunks}
-            before, progress = trainer.table.copy(), trainer.advance("")
+        seen = []
+        for chunk in (count // 2, count // 2, count - 1):
+            trainer.record = TrainingRecord(chunk, 2**33 * chunk // count)
+            before = trainer.table.copy()
+            trainer.run("", seen.append, lambda chunk=chunk: trainer.record.chunk > chunk)
             moves.append(np.abs(trainer.table - before).mean())
-    assert trainer.finished and trainer.record["samples"] == 2**33
-    assert 0 < moves[2] < moves[1] / 20 and all(0 < loss < 5 for loss in progress.losses.values())
+    assert trainer.record.samples == 2**33
+    assert 0 < moves[2] < moves[1] / 20
+    assert all(0 < loss < 5 for loss in seen[-1].losses.values())
 
 
 def test_a_node_without_edges_is_untrained_and_one_off_the_paths_is_not(bibliography, model):

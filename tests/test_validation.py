@@ -10,11 +10,11 @@ from scipy.stats import spearmanr
 
 import pathemb
 from pathemb import PathembError
-from pathemb.chronology import ages
 from pathemb.plugin import Relation
 from pathemb.settings import Settings
+from pathemb.tasks.chronology import ages
+from pathemb.tasks.split import hold_out
 from pathemb.training.defaults import resolve
-from pathemb.training.validation import hold_out
 from tests.graphs import DEMO, help_desk
 
 PREDICT = Settings(predict="Paper-Author")
@@ -39,7 +39,7 @@ def test_given_times_a_link_stored_the_other_way_round_still_points_to_the_past(
 
 
 def test_the_latest_items_are_held_out_and_leave_no_link_behind(bibliography):
-    split = hold_out(bibliography, *resolve(bibliography, PREDICT), with_edges=True)
+    split = hold_out(bibliography, resolve(bibliography, PREDICT)[0], seed=0, recency=2, with_edges=True)
     held = bibliography.nodes["Paper"].find(split.held.items)
     years = bibliography.properties["Paper"]["year"].to_numpy()
     assert years[held].min() >= years[split.task.labelled].max()
@@ -97,7 +97,7 @@ def test_random_authorship_scores_at_chance(objective, time):
     model = pathemb.train(
         graph, predict="(Paper)<-[WROTE]-(Author)", paths=paths, objective=objective, dim=32, passes=8
     )
-    for measures in model.history["validation"]["systems"].values():
+    for measures in model.describe()["validation"]["systems"].values():
         assert measures["recall@10"]["mean"] < 10 / 498 + 0.025
 
 

@@ -9,7 +9,7 @@ from typing import NoReturn
 
 import typer
 
-from pathemb.cli import graphs, models, training
+from pathemb.cli import graphs, ranking, results, training
 from pathemb.errors import PathembError
 
 app = typer.Typer(
@@ -19,8 +19,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"max_content_width": 110},
 )
-_COMMANDS: list[Callable[..., None]] = [training.demo, graphs.inspect, training.train, models.rank, models.similar]
-_COMMANDS += [models.evaluate, models.export, models.report, graphs.convert]
+_COMMANDS: list[Callable[..., None]] = [training.demo, graphs.inspect, training.train, ranking.rank, ranking.similar]
+_COMMANDS += [ranking.evaluate, results.export, results.report, graphs.convert]
 for command in _COMMANDS:
     app.command()(command)
 app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True}, add_help_option=False)(

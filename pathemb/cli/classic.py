@@ -2,28 +2,28 @@
 
 import argparse
 import re
-from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any, NoReturn
 
 import numpy as np
 
-from pathemb.adapters import Selection
-from pathemb.cli.options import check_not_input
 from pathemb.cli.terminal import live_progress, show
 from pathemb.errors import PathembError, unknown
-from pathemb.evaluation import score_candidates, score_items
-from pathemb.files import check_writable, write_lines
+from pathemb.evaluation.scoring import score_candidates, score_items
 from pathemb.graph import Graph
 from pathemb.graph.metapath import forwards
-from pathemb.io import load, open_adapter
-from pathemb.links import read_items
+from pathemb.io.adapter import Selection
+from pathemb.io.items import read_items
+from pathemb.io.loading import load
+from pathemb.io.registry import open_adapter
 from pathemb.model import Model
 from pathemb.settings import MetaPath, Settings
+from pathemb.storage.files import check_writable
+from pathemb.storage.outputs import check_not_input, check_replaceable, output
+from pathemb.storage.results import check_results, write_results
+from pathemb.tasks.task import task_of, with_task
 from pathemb.training.run import Run
-from pathemb.training.trainer import Start
-from pathemb.training.update import copy_model, copy_vectors
+from pathemb.training.start import FromModel, FromVectors, Start
 
 _FILES = "network node2type train train_f test test_f path_conf_file path_file input output pred"
 _NUMBERS: dict[str, float | None] = {
@@ -92,6 +92,7 @@ def parse_flags(arguments: list[str]) -> argparse.Namespace:
             *spellings, type=float, default=default, metavar="N", help=(default and f"[{default}]") or None
         )
     parser.add_argument("--json", action="store_true")
+    parser.add_argument("--overwrite", action="store_true", help="replace files that pathemb did not write")
     for word in (word for word in arguments if re.fullmatch(r"-[a-zA-Z]\w+", word)):
         if word not in parser._option_string_actions:
             raise unknown("flag", word, parser._option_string_actions)
@@ -188,8 +189,8 @@ def _edge_types(words: list[str], names: dict[str, None], *, configured: bool) -
 
 def _start(path: Path) -> Start:
     if path.suffix == ".pathemb":
-        return partial(copy_model, Model.load(path))
-    return partial(copy_vectors, *_text_adapter().read_vectors(path))
+        return FromModel(Model.load(path))
+    return FromVectors(*_text_adapter().read_vectors(path))
 
 
 def _text_adapter(**options: Any) -> Any:
@@ -197,35 +198,58 @@ def _text_adapter(**options: Any) -> Any:
     return open_adapter("", options)
 
 
+def _whole_model_file(flags: argparse.Namespace) -> Path | None:
+    """Where the whole model goes, unless -output is a device or a link to one."""
+    vectors: Path | None = flags.output
+    if vectors is None or vectors.is_symlink() or (vectors.exists() and not vectors.is_file()):
+        return None
+    return vectors.with_name(f"{vectors.name}.pathemb")
+
+
+def _check_outputs(flags: argparse.Namespace) -> None:
+    """-input is not among the inputs: a run may go on from its own output."""
+    inputs = [getattr(flags, name) for name in _FILES.split() if name not in ("input", "output", "pred")]
+    for path in filter(None, (flags.output, flags.pred)):
+        check_writable(path)
+        check_not_input(path, inputs)
+    if flags.output:
+        check_replaceable(flags.output, "vectors", overwrite=flags.overwrite)
+    if model_file := _whole_model_file(flags):
+        check_replaceable(model_file, "model", overwrite=flags.overwrite)
+    if flags.pred:
+        check_results(flags.pred, "ranking", overwrite=flags.overwrite)
+
+
 def run(arguments: list[str]) -> None:
+    """Do what the original does with these arguments."""
     flags = parse_flags(arguments)
     settings_of(flags, [])
+    _check_outputs(flags)
     reader = _text_adapter(node_types=flags.node2type, train_features=flags.train_f, train_targets=flags.train)
     writer = _text_adapter(binary=bool(flags.binary))
     graph = load(reader.read(flags.network, Selection()))
-    for output in filter(None, (flags.output, flags.pred)):
-        check_writable(output)
-        check_not_input(output, [getattr(flags, name) for name in _FILES.split()[:-3]])
+    task = task_of(graph)
     if flags.output:
         writer.check_vectors(graph, int(flags.size), flags.output)
-    listed = read_items(graph, graph.task, flags.test_f, flags.test) if graph.task and flags.test else None
-    if graph.task and 0 < flags.train_percent < 1:
-        keep = np.random.default_rng(int(flags.seed)).random(len(graph.task.items)) < flags.train_percent
-        graph = replace(graph, task=graph.task.take(np.flatnonzero(keep)))
+    listed = read_items(graph, task, flags.test_f, flags.test) if task and flags.test else None
+    if task and 0 < flags.train_percent < 1:
+        keep = np.random.default_rng(int(flags.seed)).random(len(task.items)) < flags.train_percent
+        graph = with_task(graph, task.take(np.flatnonzero(keep)))
+    start = _start(flags.input) if flags.input else None
     with live_progress() as progress:
-        job = Run(graph, settings_of(flags, paths_of(flags, graph)), progress)
-        model = job.complete(start=flags.input and _start(flags.input))
+        model = Run(graph, settings_of(flags, paths_of(flags, graph)), start=start).complete(progress)
 
     facts: dict[str, Any] = model.describe() | {"messages": []}
     if flags.output:
-        facts["messages"] += writer.write_vectors(model, flags.output).lines
-        if flags.output.is_file() and not flags.output.is_symlink():
-            model.save(whole := flags.output.with_name(flags.output.name + ".pathemb"))
-            facts["messages"].append(f"Saved the whole model as {whole}, for -input and pathemb rank.")
+        with output(flags.output, "vectors", overwrite=flags.overwrite):
+            facts["messages"] += writer.write_vectors(model, flags.output).lines
+    if model_file := _whole_model_file(flags):
+        model.save(model_file, overwrite=flags.overwrite)
+        facts["messages"].append(f"Saved the whole model as {model_file}, for -input and pathemb rank.")
     if listed and flags.pred:
-        write_lines(score_candidates(model.ranker, listed, vectors_only=True), flags.pred)
+        scores = score_candidates(model.ranker, listed, vectors_only=True)
+        write_results(scores, flags.pred, "ranking", overwrite=flags.overwrite)
     if listed and listed.task.labels.nnz:
-        facts |= score_items(
-            model, listed, np.zeros(len(listed.task.items), bool), int(flags.map_topk), vectors_only=True
-        )
+        seen = np.zeros(len(listed.task.items), bool)
+        facts |= score_items(model, listed, seen, int(flags.map_topk), vectors_only=True)
     show(facts, flags.json)

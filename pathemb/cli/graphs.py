@@ -14,10 +14,13 @@ def inspect(
     dim: o.Dim = None,
     text: o.Text = None,
     category: o.Category = None,
+    name: o.Name = None,
     time: o.Time = None,
+    before: o.Before = None,
     types: o.Types = None,
     relations: o.Relations = None,
     weight: o.Weight = None,
+    split: o.Split = None,
     database: o.Database = None,
     keys: o.KeyProperties = None,
     queries: o.Queries = None,
@@ -26,7 +29,7 @@ def inspect(
 ) -> None:
     """Show a graph's schema and sizes, and what training it would take."""
     from pathemb.cli.terminal import show, working
-    from pathemb.io import load
+    from pathemb.io.loading import load
     from pathemb.settings import Settings
     from pathemb.training.defaults import resolve
     from pathemb.training.estimate import estimate
@@ -39,18 +42,22 @@ def inspect(
         if task
         else []
     )
-    show({"graph": graph.describe(), "estimate": estimate(graph, task, settings), "messages": messages}, as_json)
+    show({"graph": graph.describe(), "estimate": vars(estimate(graph, task, settings)), "messages": messages}, as_json)
 
 
 def convert(
     context: Context,
     sources: o.Sources,
     destination: Annotated[str, Argument(help="An empty Neo4j, a new folder, or a table, NetworkX or .pathemb file.")],
+    overwrite: o.Overwrite = False,
+    time: o.Time = None,
+    before: o.Before = None,
     text: o.Text = None,
     category: o.Category = None,
     types: o.Types = None,
     relations: o.Relations = None,
     weight: o.Weight = None,
+    split: o.Split = None,
     database: o.Database = None,
     keys: o.KeyProperties = None,
     queries: o.Queries = None,
@@ -58,12 +65,15 @@ def convert(
     as_json: o.Json = False,
 ) -> None:
     """Write a graph in another format."""
-    from pathemb import io
+    import pathemb
     from pathemb.cli.terminal import of_written, show, working
 
-    o.check_not_input(destination, sources)
     with working("Converting"):
-        written = io.convert(
-            o.one_source(sources), destination, **o.reading_options(context), **o.adapter_options(context)
+        written = pathemb.convert(
+            o.one_source(sources),
+            destination,
+            overwrite=overwrite,
+            **o.reading_options(context),
+            **o.adapter_options(context),
         )
     show(of_written(written), as_json)

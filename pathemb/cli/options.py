@@ -1,7 +1,6 @@
 """The arguments and options that several commands share."""
 
 import json
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -23,7 +22,10 @@ Count = Annotated[int, Option("-k", min=1, metavar="N", help="How many results."
 
 Text = Annotated[list[str] | None, Option(metavar="Type.property", help="Turn a text's words into nodes.")]
 Category = Annotated[list[str] | None, Option(metavar="Type.property", help="Turn a property's values into nodes.")]
-Time = Annotated[str | None, Option(metavar="Type.property", help="Orders the items, for validation and recency.")]
+Time = Annotated[str | None, Option(metavar="Type.property", help="The times of nodes or edges: Paper.year, RATED.at.")]
+Before = Annotated[str | None, Option(metavar="TIME", help="Learn only from what is earlier.")]
+Name = Annotated[list[str] | None, Option(metavar="Type.property", help="What to show beside a key.")]
+Split = Annotated[list[str] | None, Option(metavar="COLUMN=;", help="A column whose cells hold lists.")]
 Types = Annotated[list[str] | None, Option("--type", metavar="NAME", help="Use only these node types.")]
 Relations = Annotated[list[str] | None, Option("--relation", metavar="NAME", help="Use only these relations.")]
 Weight = Annotated[str | None, Option(metavar="NAME", help="The edge property with weights.  [default: weight]")]
@@ -34,7 +36,9 @@ Queries = Annotated[
     list[str] | None, Option("--query", metavar="NAME=CYPHER", help="A relation from a query: source, target, weight.")
 ]
 Property = Annotated[str | None, Option(metavar="NAME", help="Where vectors go on a node.  [default: embedding]")]
-Overwrite = Annotated[bool, Option("--overwrite", help="Replace properties and indexes that pathemb did not write.")]
+Overwrite = Annotated[
+    bool, Option("--overwrite", help="Replace files, properties and indexes that pathemb did not write.")
+]
 DryRun = Annotated[bool, Option("--dry-run", help="Say what would be written to Neo4j, and change nothing.")]
 Predictions = Annotated[
     int | None, Option(min=1, metavar="K", help="Link each item without targets to its K likeliest, in Neo4j.")
@@ -44,7 +48,7 @@ Extra = Annotated[list[str] | None, Option("--option", metavar="NAME=VALUE", hel
 Predict = Annotated[str | None, Option(metavar="Paper-Author", help="The task: given a Paper, rank Authors.")]
 Dim = Annotated[int | None, Option(metavar="N", help="Dimensions.  [default: 256 with a task, else 128]")]
 
-ADAPTER = ("database", "keys", "queries", "property", "overwrite", "dry_run", "predictions", "remove")
+ADAPTER = ("database", "keys", "queries", "split", "property", "dry_run", "predictions", "remove")
 
 
 def given(context: Context, names: tuple[str, ...]) -> dict[str, Any]:
@@ -54,9 +58,9 @@ def given(context: Context, names: tuple[str, ...]) -> dict[str, Any]:
 
 
 def reading_options(context: Context) -> dict[str, Any]:
-    from pathemb.io import READING
+    from pathemb.io.loading import READING_OPTIONS
 
-    return given(context, READING)
+    return given(context, READING_OPTIONS)
 
 
 def adapter_options(context: Context) -> dict[str, Any]:
@@ -76,17 +80,6 @@ def values_from(texts: list[str] | None) -> dict[str, Any]:
 
 def one_source(sources: list[str]) -> str | list[str]:
     return sources[0] if len(sources) == 1 else list(sources)
-
-
-def check_not_input(output: str | Path | None, inputs: Iterable[str | Path | None]) -> None:
-    """A slip of the hand must not cost the user a source."""
-    if output is None or "://" in str(output) or not Path(output).is_file():
-        return
-    for name in (str(each) for each in inputs if each is not None):
-        paths = [Path(name), Path(name.rpartition(":")[0] or name)]
-        paths += [Path(name, Path(output).name)] * Path(output).name.startswith(("network.", "node", "train_", "test_"))
-        if any(path.is_file() and path.samefile(output) for path in paths):
-            raise PathembError(f"{output} is an input, and writing would replace it. Name another file.")
 
 
 def _value(text: str) -> Any:

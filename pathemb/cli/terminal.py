@@ -13,10 +13,10 @@ from rich.console import Console, Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from pathemb.sections import Section, sections
+from pathemb.report.sections import Section, sections
 
 if TYPE_CHECKING:
-    from pathemb.adapters import Written
+    from pathemb.io.adapter import Written
     from pathemb.training.trainer import Progress, Reporter
 
 _LIVE_LOSSES = 8
@@ -81,8 +81,8 @@ def live_progress() -> Iterator["Reporter"]:
                     board.update(earlier, visible=False)
                 stages[progress.stage] = board.add_task(progress.stage, rate="")
             rate = f"{progress.samples_per_second:,.0f} samples/s" * bool(progress.samples_per_second)
-            board.update(stages[progress.stage], completed=progress.done, total=progress.total, rate=rate)
-            board.losses = progress.losses or {}
+            board.update(stages[progress.stage], completed=progress.done, total=progress.total or None, rate=rate)
+            board.losses = progress.losses
 
         stages["start"] = board.add_task("Preparing (the first run also compiles)", total=None, rate="")
         yield report

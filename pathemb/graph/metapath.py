@@ -12,6 +12,7 @@ from pathemb.errors import PathembError, choose
 from pathemb.graph.graph import Graph
 from pathemb.graph.relation import Relation, quoted
 
+_MOST_LISTED = 12
 _NAME = r"`(?:[^`]|``)+`|\w+"
 _NODE = re.compile(rf"\s*(?:\(\s*(?:\w*\s*:\s*)?(?P<boxed>{_NAME})\s*\)|(?P<bare>{_NAME}))\s*")
 _LINK = re.compile(rf"(?P<left><)?-(?:\s*\[\s*(?:\w*\s*:\s*)?(?P<name>{_NAME})?\s*\]\s*-|-)?(?P<right>>)?")
@@ -53,32 +54,37 @@ def pattern(hops: Hops) -> str:
     """The path as in Cypher."""
     text = f"({quoted(hops[0].start)})"
     for hop in hops:
-        pointed = hop.relation.directed and not hop.either_way
-        left, right = "<" * (pointed and hop.backwards), ">" * (pointed and not hop.backwards)
-        text += f"{left}-[{quoted(hop.relation.name)}]-{right}({quoted(hop.end)})"
+        link = f"-[{quoted(hop.relation.name)}]-"
+        if hop.relation.directed and not hop.either_way:
+            link = f"<{link}" if hop.backwards else f"{link}>"
+        text += f"{link}({quoted(hop.end)})"
     return text
 
 
 def reverse(hops: Hops) -> Hops:
+    """The same path, walked from its end."""
     return tuple(hop.reversed() for hop in reversed(hops))
 
 
-def hops_from(graph: Graph, kind: str) -> Iterator[Hop]:
-    """One hop for each relation that touches `kind`."""
+def hops_from(graph: Graph, node_type: str) -> Iterator[Hop]:
+    """One hop for each relation that touches `node_type`."""
     for relation in graph.relations:
-        if relation.source == kind:
-            yield Hop(relation, either_way=relation.target == kind)
-        elif relation.target == kind:
+        if relation.source == node_type:
+            yield Hop(relation, either_way=relation.target == node_type)
+        elif relation.target == node_type:
             yield Hop(relation, backwards=True)
 
 
 def forwards(relation: Relation) -> Hop:
+    """The hop along a relation's edges: either way, if they have no direction."""
     return Hop(relation, either_way=relation.source == relation.target and not relation.directed)
 
 
 def parse(graph: Graph, text: str) -> Hops:
     """Reads ``(Author)-[WROTE]->(Paper)<-[CITES]-(Paper)``, or ``Author-Paper-Venue`` where that is unambiguous."""
-    types, links, at = [], [], 0
+    types = []
+    links = []
+    at = 0
     while node := _NODE.match(text, at):
         types.append(_unquoted(node["boxed"] or node["bare"]))
         at = node.end()
@@ -121,7 +127,8 @@ def _resolve(graph: Graph, start: str, link: re.Match[str], end: str) -> Hop:
 
 
 def _listed(hops: list[Hop]) -> str:
-    return ", ".join(map(str, hops[:12])) + ", ..." * (len(hops) > 12)
+    listed = ", ".join(map(str, hops[:_MOST_LISTED]))
+    return f"{listed}, ..." if len(hops) > _MOST_LISTED else listed
 
 
 def _unquoted(name: str) -> str:

@@ -95,17 +95,17 @@ def draw(table: Array, seed: int, piece: int, pieces: int, out: Array) -> None:
 
 
 @helper
-def pick_noise(table: Array, nodes: int, seed: int, n: int) -> int:
-    """The nth draw from a noise table, whose value -1 stands for any of the `nodes`."""
+def pick_negative(table: Array, nodes: int, seed: int, n: int) -> int:
+    """The nth draw from a table of negatives, whose value -1 stands for any of the `nodes`."""
     node = pick(table, uniform(seed, 2 * n))
     return node + (node < 0) * (1 + int(uniform(seed, 2 * n + 1) * nodes))  # A branch here would be unpredictable.
 
 
 @kernel
-def draw_noise(table: Array, nodes: int, seed: int, out: Array) -> None:
+def draw_negatives(table: Array, nodes: int, seed: int, out: Array) -> None:
     for n in range(len(out)):
         prefetch(table, table.shape[1] * int(uniform(seed, 2 * (n + _AHEAD)) * len(table)))
-        out[n] = pick_noise(table, nodes, seed, n)
+        out[n] = pick_negative(table, nodes, seed, n)
 
 
 @kernel
@@ -125,8 +125,8 @@ def step(indptr: Array, indices: Array, shares: Array, seed: int, nodes: Array, 
 
 
 @kernel
-def fill_uniform(table: Array, first: int, last: int, dim: int, reach: float, seed: int) -> None:
-    """Rows `first` to `last` become uniform in ±reach, with zeros after `dim` columns."""
+def fill_uniform(table: Array, first: int, last: int, dim: int, largest: float, seed: int) -> None:
+    """Rows `first` to `last` become uniform in ±largest, with zeros after `dim` columns."""
     for row in range(first, last):
         for c in range(table.shape[1]):
-            table[row, np.uint64(c)] = (2 * uniform(seed, row * dim + c) - 1) * reach * (c < dim)
+            table[row, np.uint64(c)] = (2 * uniform(seed, row * dim + c) - 1) * largest * (c < dim)

@@ -20,7 +20,6 @@ Lanes: TypeAlias = Any
 _FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
 LANES = 16 if "+avx512f" in _FEATURES else 8
 TILE = LANES * LANES
-LINE = 16  # Floats in a cache line.
 
 _FAST = ("contract", "reassoc", "nsz", "arcp")
 _INT = ir.IntType(32)

@@ -1,4 +1,4 @@
-"""The network task: pairs of nodes, in blocks of LANES that share their noise nodes."""
+"""The network task: pairs of nodes, in blocks of LANES that share their negatives."""
 
 from typing import NamedTuple
 
@@ -16,16 +16,16 @@ from pathemb.kernels.rows import exp, fetch_to_write, softplus
 CHANNEL = np.dtype(
     [(name, np.int64) for name in ("path", "source_scale", "target_scale", "block", "source_mask", "target_mask")]
 )
-# Pairs of one channel that a thread may train, the noise drawn for them in the two parts that it owns, and the share of
-# that noise that each block takes.
+# Pairs of one channel that a thread may train, the negatives drawn for them in the two parts that it owns, and the
+# share of those that each block takes.
 SPAN = np.dtype(
     [
         ("channel", CHANNEL),
         ("start", np.int64),
         ("end", np.int64),
-        ("noise_starts", np.int64, 2),
-        ("noise_sizes", np.int64, 2),
-        ("noise_share", np.float64),
+        ("negative_starts", np.int64, 2),
+        ("negative_sizes", np.int64, 2),
+        ("negative_share", np.float64),
     ]
 )
 _TURN = 128  # Blocks of one run, before the next run has its turn.
@@ -54,17 +54,17 @@ class Workspace(NamedTuple):
     slopes: Array
     weights: Array
     ends: Array
-    noise: Array
+    negatives: Array
 
 
 @helper
-def _take_noise(pairs: Array, span: Array, phase: float, block: int, out: Array) -> int:
-    """A block's noise rows. Each of the span's stretches of noise is read round and round, from its `phase` on."""
+def _take_negatives(pairs: Array, span: Array, phase: float, block: int, out: Array) -> int:
+    """A block's negatives. Each of the span's stretches of negatives is read round and round, from its `phase` on."""
     taken = 0
     for part in range(2):
-        start, size = span["noise_starts"][part], span["noise_sizes"][part]
-        first = int(size * (phase + block * span["noise_share"]))
-        for n in range(first, int(size * (phase + (block + 1) * span["noise_share"]))):
+        start, size = span["negative_starts"][part], span["negative_sizes"][part]
+        first = int(size * (phase + block * span["negative_share"]))
+        for n in range(first, int(size * (phase + (block + 1) * span["negative_share"]))):
             out[taken] = pairs[np.uint64(start + n % size), 0]
             taken += 1
     return taken
@@ -78,22 +78,29 @@ def _fetch_some(table: Array, rows: Array, done: int, count: int) -> int:
 
 
 @helper
-def _measure(scores: Array, weights: Array, noise: int, hinge: bool) -> float:
-    """A block's summed loss. Row `noise` of `scores` and `weights` is that of the true pairs."""
+def _measure(scores: Array, weights: Array, negatives: int, hinge: bool) -> float:
+    """A block's summed loss. Row `negatives` of `scores` and `weights` is that of the true pairs."""
     loss = 0.0
-    for k in range(noise + (not hinge)):
+    for k in range(negatives + (not hinge)):
         for i in range(LANES):
-            margin = 1 + scores[k, i] - scores[noise, i]
-            loss += weights[k, i] * (max(margin, 0.0) if hinge else softplus(scores[k, i] * (1 - 2 * (k == noise))))
+            margin = 1 + scores[k, i] - scores[negatives, i]
+            loss += weights[k, i] * (max(margin, 0.0) if hinge else softplus(scores[k, i] * (1 - 2 * (k == negatives))))
     return loss
 
 
 @helper
 def _update(
-    table: Array, block: Array, coming: Array, noise: Array, channel: Array, step: Step, own: Workspace, measure: bool
+    table: Array,
+    block: Array,
+    coming: Array,
+    negatives: Array,
+    channel: Array,
+    step: Step,
+    own: Workspace,
+    measure: bool,
 ) -> None:
     """One gradient step on a block of pairs. The `coming` rows are fetched a few at a time, to hide their latency."""
-    width, size, count = table.shape[1], len(block), len(noise)
+    width, size, count = table.shape[1], len(block), len(negatives)
     sources, pulls, slopes, weights = own.sources, own.pulls, own.slopes, own.weights
     scaled, bias = step.scale_rate > 0, own.biases[channel["path"]]
     source_scale, target_scale = channel["source_scale"] * width, channel["target_scale"] * width
@@ -115,11 +122,11 @@ def _update(
     positive, live = row_sums(load_tile(pulls, 0)) + bias, load(weights, count * LANES)
     store(slopes, count * LANES, positive)
 
-    # The groups of a pair's ends are always owned, so as noise they are drawn too often, and count for less.
+    # The groups of a pair's ends are always owned, so as negatives they are drawn too often, and count for less.
     discount = np.float32(1 - 1 / step.threads)
     for k in range(count):
-        store(slopes, k * LANES, tiles.dots(sources, 0, table, noise[k] * width, width) + bias)
-        group = noise[k] & channel["target_mask"]
+        store(slopes, k * LANES, tiles.dots(sources, 0, table, negatives[k] * width, width) + bias)
+        group = negatives[k] & channel["target_mask"]
         own_end = maximum(matches(own.ends, 0, group), matches(own.ends, LANES, group))
         store(weights, k * LANES, live * (1.0 - discount * own_end))
         fetched = _fetch_some(table, coming, fetched, stride)
@@ -136,11 +143,11 @@ def _update(
         attraction = repulsion
     own.biases[channel["path"]] += step.bias_rate * total(attraction - repulsion)
 
-    tiles.mix_rows(pulls, slopes, table, noise, width)
+    tiles.mix_rows(pulls, slopes, table, negatives, width)
     decay = np.float32(step.rate * step.l2)
     for k in range(count):
         keep = max(1 - decay * total(load(weights, k * LANES)), 0.0) if decay else 1.0
-        tiles.add_mix(table, noise[k] * width, keep, load(slopes, k * LANES), sources, width)
+        tiles.add_mix(table, negatives[k] * width, keep, load(slopes, k * LANES), sources, width)
         fetched = _fetch_some(table, coming, fetched, stride)
 
     store(slopes, 0, attraction * step.rate)
@@ -172,10 +179,10 @@ def train_spans(table: Array, pairs: Array, rows: Array, spans: Array, seed: int
             size, phase = channel["block"], uniform(seed, number)
             blocks = (end - span["start"] + size - 1) // size
             more |= blocks > first + _TURN
-            # Noise is taken one block ahead, so that its rows arrive in time.
+            # Negatives are taken one block ahead, so that their rows arrive in time.
             for block in range(first - 1, min(blocks, first + _TURN) if blocks > first else -1):
-                at, ahead = span["start"] + block * size, own.noise[(block + 1) & 1]
-                drawn = _take_noise(pairs, span, phase, block + 1, ahead)
+                at, ahead = span["start"] + block * size, own.negatives[(block + 1) & 1]
+                drawn = _take_negatives(pairs, span, phase, block + 1, ahead)
                 _fetch_some(table, ahead, 0, drawn)
                 coming = rows[2 * (at + size) : 2 * min(at + 2 * size, end)]
                 if block < first:
@@ -184,6 +191,6 @@ def train_spans(table: Array, pairs: Array, rows: Array, spans: Array, seed: int
                     # Logarithms cost more than the update, so the loss is taken once a turn, or at least once.
                     measure = block == first + _TURN - 1 or own.losses[channel["path"], 1] == 0
                     now = pairs[at : min(at + size, end)]
-                    _update(table, now, coming, own.noise[block & 1, :count], channel, step, own, measure)
+                    _update(table, now, coming, own.negatives[block & 1, :count], channel, step, own, measure)
                 count = drawn
         first += _TURN

@@ -2,11 +2,10 @@
 
 import math
 
-from pathemb.arrays import Array
+from pathemb.arrays import LINE, Array
 from pathemb.kernels.compiler import helper
 from pathemb.kernels.lanes import (
     LANES,
-    LINE,
     Lanes,
     load,
     maximum,

@@ -1,7 +1,8 @@
-"""The default ranking objective: softmax over cosines, with noise targets shared by a batch of items.
+"""The default ranking objective: softmax over cosines, with negatives shared by a batch of items.
 
 A step has two phases, so that its result does not depend on timing. `find_gradients` only reads the table, one call
-for each batch. `apply_gradients` writes it, each call to its own rows.
+for each batch, and notes each row's gradient as a few terms. `apply_gradients` writes the table, each call to its own
+rows. Items go through in blocks of LANES, so that their scores against one negative are a single SIMD vector.
 """
 
 import math
@@ -9,47 +10,90 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pathemb.arrays import Array
+from pathemb.arrays import Array, aligned
 from pathemb.kernels import tiles
 from pathemb.kernels.compiler import helper, kernel
 from pathemb.kernels.draws import pick, uniform
-from pathemb.kernels.items import Bags, fetch_bag
+from pathemb.kernels.items import Bags, fetch_bag, pool_bag
 from pathemb.kernels.lanes import LANES, load, store, total, zeros
 from pathemb.kernels.rows import assign, clear, combine, dot, exp, fetch, fetch_to_write
 
-# A part of the gradient of `row`: `factor` times the row `vector` of `Batch.vectors`, plus `own` times the row itself.
+# A part of the gradient of `row`: `factor` times the row `vector` of `Gradients.vectors`, plus `own` times the row.
 TERM = np.dtype([("row", np.int32), ("vector", np.int32), ("factor", np.float32), ("own", np.float32)])
+# One term of a row, and the `previous` link with the same row.
+LINK = np.dtype([("previous", np.int32), ("row", np.int32), ("batch", np.int32), ("term", np.int32)])
+TOTALS = np.dtype([("popularity_slope", np.float64), ("loss", np.float64)])
 
 
 class Targets(NamedTuple):
-    """Each item's true targets as CSR; the noise table; and each target's log popularity and log expected draws."""
+    """Each item's true targets as CSR; the table of negatives; each target's log popularity and log expected draws."""
 
     indptr: Array
     indices: Array
-    noise: Array
+    negatives: Array
     popularity: Array
     log_draws: Array
     first_row: int
 
 
-class Batch(NamedTuple):
-    """What a batch leaves for the second phase, and its scratch memory.
+class Weights(NamedTuple):
+    """A score is ``sharpness * cosine + popularity * log popularity``. `types` weighs each type of feature."""
 
-    `vectors` has a row for each item's unit vector, for its gradient, and for each noise target's gradient. `shared`
-    has the gradient of each type's weight and of the popularity weight, and then the loss and the count of pairs.
-    """
+    types: Array
+    popularity: np.float32
+    sharpness: float
+    dropout: float
+
+
+class Gradients(NamedTuple):
+    """`vectors` has a row for each item's unit vector, for each item's gradient, and for each negative's gradient."""
 
     terms: Array
     vectors: Array
-    shared: Array
-    noise: Array
-    slots: Array
-    units: Array
-    inverse_norms: Array
-    scores: Array
-    block: Array
-    pulls: Array
-    lanes: Array
+
+
+class Workspace(NamedTuple):
+    """One batch's own memory. It leaves its sums in `type_slopes` and `totals`."""
+
+    type_slopes: Array
+    totals: Array
+    negatives: Array
+    negative_numbers: Array
+    negative_units: Array
+    negative_inverse_norms: Array
+    odds: Array  # Of each negative, for each item of a block.
+    items: Array  # The block's unit vectors, as tiles.
+    pulls: Array  # The negatives' part of their gradients, as tiles.
+    item_inverse_norms: Array
+    summed_odds: Array
+    slope_per_odds: Array
+
+
+class Owner(NamedTuple):
+    """One of several `owners` of the table's rows, with its memory. `heads` is -1 everywhere before and after."""
+
+    number: int
+    owners: int
+    heads: Array
+    chain: Array
+    gradient: Array
+
+
+def new_workspace(negatives: int, node_types: int, width: int) -> Workspace:
+    return Workspace(
+        type_slopes=aligned(2 * node_types).view(np.float64),
+        totals=aligned(TOTALS.itemsize // 4).view(TOTALS),
+        negatives=np.empty(negatives, np.int32),
+        negative_numbers=np.arange(negatives, dtype=np.int32),
+        negative_units=aligned(negatives, width),
+        negative_inverse_norms=aligned(negatives),
+        odds=aligned(negatives, LANES),
+        items=aligned(LANES * width),
+        pulls=aligned(LANES * width),
+        item_inverse_norms=aligned(LANES),
+        summed_odds=aligned(LANES),
+        slope_per_odds=aligned(LANES),
+    )
 
 
 @helper
@@ -61,8 +105,65 @@ def _inverse_norm(table: Array, row: int, width: int) -> float:
 @helper
 def _note(terms: Array, count: int, row: int, vector: int, factor: float, own: float) -> int:
     term = terms[count]
-    term["row"], term["vector"], term["factor"], term["own"] = row, vector, factor, own
+    term["row"] = row
+    term["vector"] = vector
+    term["factor"] = factor
+    term["own"] = own
     return count + 1
+
+
+@helper
+def _draw_negatives(table: Array, targets: Targets, seed: int, own: Workspace) -> None:
+    width = table.shape[1]
+    for k in range(len(own.negatives)):
+        own.negatives[k] = pick(targets.negatives, uniform(seed, -1 - k))
+        fetch(table, (targets.first_row + own.negatives[k]) * width, width)
+    for k in range(len(own.negatives)):
+        row = (targets.first_row + own.negatives[k]) * width
+        own.negative_inverse_norms[k] = _inverse_norm(table, row, width)
+        assign(own.negative_units, k * width, table, row, own.negative_inverse_norms[k], width)
+
+
+@helper
+def _encode_item(table: Array, bags: Bags, n: int, weights: Weights, seed: int, vectors: Array, own: Workspace) -> None:
+    """The unit vector of a batch's nth item. Dropout sets the weights of hidden features to zero."""
+    width = table.shape[1]
+    start, end = bags.indptr[n], bags.indptr[n + 1]
+    for entry in range(start, end):
+        is_hidden = uniform(seed + n, entry) < weights.dropout
+        bags.weights[entry] = np.float32(0) if is_hidden else bags.weights[entry]
+    pool_bag(
+        vectors, n * width, table, bags.rows[start:end], bags.weights[start:end], bags.types[start:end], weights.types
+    )
+    lane = n % LANES
+    own.item_inverse_norms[lane] = _inverse_norm(vectors, n * width, width)
+    assign(vectors, n * width, vectors, n * width, own.item_inverse_norms[lane], width)
+    tiles.put_row(own.items, 0, lane, vectors, n * width, width)
+
+
+@helper
+def _score_negatives(table: Array, targets: Targets, block: Array, weights: Weights, own: Workspace) -> None:
+    """The odds of each negative, corrected for its chance of being drawn, and their sum for each item."""
+    width = table.shape[1]
+    negatives = own.negatives
+    for k in range(len(negatives)):
+        offset = weights.popularity * targets.popularity[negatives[k]] - targets.log_draws[negatives[k]]
+        cosines = tiles.dots(own.items, 0, own.negative_units, k * width, width)
+        store(own.odds, k * LANES, exp(cosines * weights.sharpness) * math.exp(offset))
+    for i in range(len(block)):  # An item's own targets are no negatives to it.
+        for entry in range(targets.indptr[block[i]], targets.indptr[block[i] + 1]):
+            true = targets.indices[entry]
+            fetch(table, (targets.first_row + true) * width, width)
+            hits = 0
+            for k in range(len(negatives)):
+                hits += negatives[k] == true
+            for k in range(len(negatives) if hits else 0):
+                if negatives[k] == true:
+                    own.odds[k, i] = 0
+    sums = zeros()
+    for k in range(len(negatives)):
+        sums += load(own.odds, k * LANES)
+    store(own.summed_odds, 0, sums)
 
 
 @kernel
@@ -71,151 +172,132 @@ def find_gradients(
     bags: Bags,
     targets: Targets,
     items: Array,
-    learned: Array,
-    sharpness: float,
-    dropout: float,
+    weights: Weights,
     seed: int,
-    batch: Batch,
+    gradients: Gradients,
+    own: Workspace,
 ) -> int:
-    """Returns how many terms it noted.
-
-    `bags` has a bag for each of the `items`. `learned` has each type's weight and then the popularity weight.
-    """
-    width, noise, vectors, scores, lanes = table.shape[1], batch.noise, batch.vectors, batch.scores, batch.lanes
-    first_slope, first_noise = len(items), 2 * len(items)
-    last, count = len(learned) - 1, 0
-    for k in range(len(batch.shared)):
-        batch.shared[k] = 0
-    for k in range(len(noise)):
-        noise[k] = pick(targets.noise, uniform(seed, -1 - k))
-        fetch(table, (targets.first_row + noise[k]) * width, width)
-    for k in range(len(noise)):
-        row = (targets.first_row + noise[k]) * width
-        batch.inverse_norms[k] = _inverse_norm(table, row, width)
-        assign(batch.units, k * width, table, row, batch.inverse_norms[k], width)
-        clear(vectors, (first_noise + k) * width, width)
+    """Returns how many terms it noted. `bags` has a bag for each of the `items`."""
+    width = table.shape[1]
+    terms, vectors = gradients
+    negatives = own.negatives
+    totals = own.totals[0]
+    first_slope = len(items)
+    first_negative = 2 * len(items)
+    count = 0
+    totals.popularity_slope = 0
+    totals.loss = 0
+    for number in range(len(own.type_slopes)):
+        own.type_slopes[number] = 0
+    _draw_negatives(table, targets, seed, own)
+    clear(vectors, first_negative * width, len(negatives) * width)
 
     for first in range(0, len(items), LANES):
         block = items[first : first + LANES]
-        for i in range(len(block)):
-            if first + i + 1 < len(items):
-                fetch_bag(table, bags, first + i + 1)
-            at = (first + i) * width
-            clear(vectors, at, width)
-            for entry in range(bags.indptr[first + i], bags.indptr[first + i + 1]):
-                if uniform(seed + first + i, entry) >= dropout:
-                    factor = bags.weights[entry] * learned[bags.types[entry]]
-                    combine(vectors, at, 1.0, table, bags.rows[entry] * width, factor, width)
-            lanes[0, i] = _inverse_norm(vectors, at, width)
-            assign(vectors, at, vectors, at, lanes[0, i], width)
-            tiles.put_row(batch.block, 0, i, vectors, at, width)
+        for n in range(first, first + len(block)):
+            if n + 1 < len(items):
+                fetch_bag(table, bags, n + 1)
+            _encode_item(table, bags, n, weights, seed, vectors, own)
+        _score_negatives(table, targets, block, weights, own)
 
-        for k in range(len(noise)):
-            offset = learned[last] * targets.popularity[noise[k]] - targets.log_draws[noise[k]]
-            odds = exp(tiles.dots(batch.block, 0, batch.units, k * width, width) * sharpness) * math.exp(offset)
-            store(scores, k * LANES, odds)
-        for i in range(len(block)):  # An item's own targets are not noise to it.
-            for entry in range(targets.indptr[block[i]], targets.indptr[block[i] + 1]):
-                true, hits = targets.indices[entry], 0
-                fetch(table, (targets.first_row + true) * width, width)
-                for k in range(len(noise)):
-                    hits += noise[k] == true
-                for k in range(len(noise) if hits else 0):
-                    scores[k, i] *= noise[k] != true
-        sums = zeros()
-        for k in range(len(noise)):
-            sums += load(scores, k * LANES)
-        store(lanes, LANES, sums)
-
-        # Each true target has a softmax of its own against the noise. lanes[2] gathers the noise's share in them.
-        store(lanes, 2 * LANES, zeros())
+        # Each true target has a softmax of its own against the negatives.
+        store(own.slope_per_odds, 0, zeros())
         for i in range(len(block)):
-            at, slope = (first + i) * width, (first_slope + first + i) * width
+            item = (first + i) * width
+            slope = (first_slope + first + i) * width
             clear(vectors, slope, width)
             for entry in range(targets.indptr[block[i]], targets.indptr[block[i] + 1]):
                 true = targets.indices[entry]
                 row = targets.first_row + true
                 inverse = _inverse_norm(table, row * width, width)
-                cosine = dot(vectors, at, table, row * width, width) * inverse
-                odds = math.exp(cosine * sharpness + learned[last] * targets.popularity[true])
-                per_odds = 1 / (odds + lanes[1, i])
-                miss = lanes[1, i] * per_odds
-                lanes[2, i] += per_odds * sharpness
-                pull = -miss * sharpness * inverse
+                cosine = dot(vectors, item, table, row * width, width) * inverse
+                odds = math.exp(cosine * weights.sharpness + weights.popularity * targets.popularity[true])
+                per_odds = 1 / (odds + own.summed_odds[i])
+                miss = own.summed_odds[i] * per_odds
+                own.slope_per_odds[i] += per_odds * weights.sharpness
+                pull = -miss * weights.sharpness * inverse
                 combine(vectors, slope, 1.0, table, row * width, pull, width)
-                count = _note(batch.terms, count, row, first + i, pull, -pull * cosine * inverse)
-                batch.shared[last] -= miss * targets.popularity[true]
-                batch.shared[last + 1] -= math.log(odds * per_odds)
-                batch.shared[last + 2] += 1
+                count = _note(terms, count, row, first + i, pull, -pull * cosine * inverse)
+                totals.popularity_slope -= miss * targets.popularity[true]
+                totals.loss -= math.log(odds * per_odds)
 
-        for k in range(len(noise)):
-            slopes = load(scores, k * LANES) * load(lanes, 2 * LANES)
-            store(scores, k * LANES, slopes)
-            batch.shared[last] += total(slopes) * targets.popularity[noise[k]] / sharpness
-            tiles.add_mix(vectors, (first_noise + k) * width, 1.0, slopes, batch.block, width)
-        tiles.mix_rows(batch.pulls, scores, batch.units, batch.slots, width)
+        # The negatives' odds become their slopes, which push both them and the items.
+        for k in range(len(negatives)):
+            slopes = load(own.odds, k * LANES) * load(own.slope_per_odds, 0)
+            store(own.odds, k * LANES, slopes)
+            totals.popularity_slope += total(slopes) * targets.popularity[negatives[k]] / weights.sharpness
+            tiles.add_mix(vectors, (first_negative + k) * width, 1.0, slopes, own.items, width)
+        tiles.mix_rows(own.pulls, own.odds, own.negative_units, own.negative_numbers, width)
 
+        # Each item's gradient passes back to its features.
         for i in range(len(block)):
-            at, slope = (first + i) * width, (first_slope + first + i) * width
+            item = (first + i) * width
+            slope = (first_slope + first + i) * width
             for c in range(0, width, LANES):
-                store(vectors, slope + c, load(vectors, slope + c) + load(batch.pulls, (c + i) * LANES))
-            along = dot(vectors, slope, vectors, at, width)  # Scaling to unit length passes only the rest back.
-            combine(vectors, slope, lanes[0, i], vectors, at, -along * lanes[0, i], width)
+                store(vectors, slope + c, load(vectors, slope + c) + load(own.pulls, (c + i) * LANES))
+            along = dot(vectors, slope, vectors, item, width)  # Scaling to unit length passes only the rest back.
+            combine(vectors, slope, own.item_inverse_norms[i], vectors, item, -along * own.item_inverse_norms[i], width)
             for entry in range(bags.indptr[first + i], bags.indptr[first + i + 1]):
-                if uniform(seed + first + i, entry) >= dropout:
-                    row, weight, kind = bags.rows[entry], bags.weights[entry], bags.types[entry]
-                    batch.shared[kind] += weight * dot(vectors, slope, table, row * width, width)
-                    count = _note(batch.terms, count, row, first_slope + first + i, weight * learned[kind], 0.0)
+                weight = bags.weights[entry]
+                if weight > 0:
+                    row = bags.rows[entry]
+                    node_type = bags.types[entry]
+                    own.type_slopes[node_type] += weight * dot(vectors, slope, table, row * width, width)
+                    count = _note(terms, count, row, first_slope + first + i, weight * weights.types[node_type], 0.0)
 
-    for k in range(len(noise)):
-        inverse, along = batch.inverse_norms[k], dot(vectors, (first_noise + k) * width, batch.units, k * width, width)
-        count = _note(batch.terms, count, targets.first_row + noise[k], first_noise + k, inverse, -along * inverse**2)
+    for k in range(len(negatives)):
+        inverse = own.negative_inverse_norms[k]
+        along = dot(vectors, (first_negative + k) * width, own.negative_units, k * width, width)
+        count = _note(terms, count, targets.first_row + negatives[k], first_negative + k, inverse, -along * inverse**2)
     return count
+
+
+@helper
+def _link_terms(terms: Array, counts: Array, owner: Owner) -> int:
+    """Chains the terms of each of the owner's rows together, from `heads`. Returns how many there are."""
+    found = 0
+    for batch in range(len(counts)):
+        for n in range(counts[batch]):
+            row = terms[batch, n]["row"]
+            # Runs of 16 rows keep owners off each other's cache lines in `heads`.
+            if (row >> 4) % owner.owners == owner.number:
+                link = owner.chain[found]
+                link["previous"] = owner.heads[row]
+                link["row"] = row
+                link["batch"] = batch
+                link["term"] = n
+                owner.heads[row] = found
+                found += 1
+    return found
 
 
 @kernel
 def apply_gradients(
-    table: Array,
-    squares: Array,
-    terms: Array,
-    counts: Array,
-    vectors: Array,
-    rate: float,
-    l2: float,
-    owner: int,
-    owners: int,
-    heads: Array,
-    chain: Array,
-    gradient: Array,
+    table: Array, squares: Array, gradients: Gradients, counts: Array, rate: float, l2: float, owner: Owner
 ) -> None:
-    """Row-wise Adagrad on one owner's rows. The first axis of `terms`, `counts` and `vectors` is the batch.
-
-    A row's terms are linked through `chain`, from `heads`, which is -1 everywhere before and after.
-    """
-    width, found = table.shape[1], 0
-    for batch in range(len(counts)):
-        for n in range(counts[batch]):
-            row = terms[batch, n]["row"]
-            if (row >> 4) % owners == owner:  # Runs of 16 rows keep owners off each other's cache lines in `heads`.
-                chain[found, 0], chain[found, 1], chain[found, 2], chain[found, 3] = heads[row], row, batch, n
-                heads[row] = found
-                found += 1
-    for link in range(found):
-        if link + 8 < found:
-            fetch_to_write(table, chain[link + 8, 1] * width, width)
-        row = chain[link, 1]
-        if heads[row] != link:
+    """Row-wise Adagrad on one owner's rows. The first axis of `gradients` and `counts` is the batch."""
+    width = table.shape[1]
+    terms, vectors = gradients
+    chain = owner.chain
+    gradient = owner.gradient
+    found = _link_terms(terms, counts, owner)
+    for place in range(found):
+        if place + 8 < found:
+            fetch_to_write(table, chain[place + 8]["row"] * width, width)
+        row = chain[place]["row"]
+        if owner.heads[row] != place:
             continue
-        heads[row], own = -1, l2
+        owner.heads[row] = -1
+        own_factor = l2
         clear(gradient, 0, width)
-        while link >= 0:
-            batch = chain[link, 2]
-            term = terms[batch, chain[link, 3]]
-            combine(
-                gradient, 0, 1.0, vectors, (batch * vectors.shape[1] + term["vector"]) * width, term["factor"], width
-            )
-            own, link = own + term["own"], chain[link, 0]
-        if own != 0:
-            combine(gradient, 0, 1.0, table, row * width, own, width)
+        while place >= 0:
+            link = chain[place]
+            term = terms[link["batch"], link["term"]]
+            vector = link["batch"] * vectors.shape[1] + term["vector"]
+            combine(gradient, 0, 1.0, vectors, vector * width, term["factor"], width)
+            own_factor += term["own"]
+            place = link["previous"]
+        if own_factor != 0:
+            combine(gradient, 0, 1.0, table, row * width, own_factor, width)
         squares[row] += dot(gradient, 0, gradient, 0, width)
         combine(table, row * width, 1.0, gradient, 0, -rate / math.sqrt(squares[row] + 1e-12), width)

@@ -1,1 +1,1 @@
-"""Ranking targets for items, and measuring how well."""
+"""Ranking targets for items: queries, the exact index, evidence, the blend and explanations."""

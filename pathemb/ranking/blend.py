@@ -1,6 +1,8 @@
-"""The linear blend of vector score and evidence, and fitting it on held-out items.
+"""The linear blend of the vector score and the evidence, and fitting it on held-out items.
 
-There are two sets of weights. The first finds an item's likely targets, which are evidence for the second.
+Each pair of an item and a shortlisted target has some named signals, and its score is their weighted sum. That is done
+twice. The first sum finds the item's likely targets. How often a target has shared an item with those is one more
+signal, and the second sum gives the final score. The weights minimise a softmax loss, by Newton's method.
 """
 
 from collections.abc import Mapping
@@ -9,16 +11,23 @@ from dataclasses import dataclass
 import numpy as np
 
 from pathemb.arrays import Array, Matrix, best_only, keep_cells, row_numbers, values_at, with_data
-from pathemb.machine import ThreadPool
-from pathemb.ranking.evidence import Evidence
-
-Weights = tuple[Array, Array]
+from pathemb.ranking.evidence import Evidence, Signals
+from pathemb.threads import ThreadPool
 
 RANDOM_TARGETS = 30
-_TEAM = 20
+_LIKELY_TARGETS = 20
 _RIDGE = 30.0
 _FOLDS = 3
+_NEWTON_STEPS = 30
 _ROWS_AT_ONCE = 16_384
+
+
+@dataclass(frozen=True)
+class Blend:
+    """The weight of each signal in the two sums, by its name. A signal that is not named weighs nothing."""
+
+    first: Mapping[str, float]
+    second: Mapping[str, float]
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,66 +39,76 @@ class Shortlist:
     listed: Array
 
 
-def blended(evidence: Evidence, shortlist: Shortlist, weights: Weights, crew: ThreadPool) -> Matrix:
-    signals = _with_teams(evidence, shortlist, _signals(evidence, shortlist, crew), weights[0], crew)
-    return _weighed(shortlist, signals, weights[1])
+def blended(evidence: Evidence, shortlist: Shortlist, blend: Blend, threads: ThreadPool) -> Matrix:
+    """The final score of each pair of the shortlist."""
+    signals = _first_signals(evidence, shortlist, threads)
+    signals = _second_signals(evidence, shortlist, signals, blend.first, threads)
+    return _weighed(shortlist, signals, blend.second)
 
 
-def fit_blend(evidence: Evidence, shortlist: Shortlist, labels: Matrix, crew: ThreadPool) -> tuple[Weights, Matrix]:
-    """The weights, and the scores of each item's shortlist from second weights that were fitted without it.
+def fit_blend(evidence: Evidence, shortlist: Shortlist, labels: Matrix, threads: ThreadPool) -> tuple[Blend, Matrix]:
+    """The blend, and the scores of each item's shortlist from second weights that were fitted without that item.
 
     The loss is a softmax over all targets. To each item's shortlist, its true targets and RANDOM_TARGETS others must
     have been added: these stand for all the rest.
     """
     pairs = shortlist.scores
     true = values_at(labels, pairs) > 0
-    offsets = np.where(shortlist.listed | true, 0, np.log(max(pairs.shape[1] / RANDOM_TARGETS, 1))).astype(np.float32)
+    stand_in = np.log(max(pairs.shape[1] / RANDOM_TARGETS, 1))
+    offsets = np.where(shortlist.listed | true, 0, stand_in).astype(np.float32)
 
-    def fit(signals: Array, start: Array | None, chosen: Array) -> Array:
-        return _newton(
-            signals if chosen.all() else signals[chosen],
-            keep_cells(pairs, chosen),
-            true[chosen],
-            offsets[chosen],
-            start,
-        )
+    def fit(signals: Signals, start: Mapping[str, float], chosen: Array) -> dict[str, float]:
+        values = signals.values if chosen.all() else signals.values[chosen]
+        weights = _newton(values, keep_cells(pairs, chosen), true[chosen], offsets[chosen], signals.weights(start))
+        return dict(zip(signals.names, weights.tolist(), strict=True))
 
-    folds, scores = row_numbers(pairs) % _FOLDS, np.empty(len(true), np.float32)
-    signals = _signals(evidence, shortlist, crew)
-    first = fit(signals, None, folds >= 0)
-    signals = _with_teams(evidence, shortlist, signals, first, crew)
-    second = fit(signals, first, folds >= 0)
+    every = np.ones(pairs.nnz, bool)
+    signals = _first_signals(evidence, shortlist, threads)
+    first = fit(signals, {signals.names[0]: 1.0}, every)
+    signals = _second_signals(evidence, shortlist, signals, first, threads)
+    second = fit(signals, first, every)
+
+    folds = row_numbers(pairs) % _FOLDS
+    scores = np.empty(pairs.nnz, np.float32)
     for fold in range(_FOLDS):
-        scores[folds == fold] = _weighed(shortlist, signals, fit(signals, second, folds != fold)).data[folds == fold]
-    return (first, second), keep_cells(with_data(pairs, scores), shortlist.listed)
+        in_fold = folds == fold
+        scores[in_fold] = _weighed(shortlist, signals, fit(signals, second, ~in_fold)).data[in_fold]
+    return Blend(first, second), keep_cells(with_data(pairs, scores), shortlist.listed)
 
 
-def _signals(evidence: Evidence, shortlist: Shortlist, crew: ThreadPool) -> Array:
-    vector_scores = np.nan_to_num(shortlist.scores.data, neginf=0)
-    return np.column_stack([vector_scores, evidence.direct(shortlist.features, shortlist.scores, crew)])
+def _first_signals(evidence: Evidence, shortlist: Shortlist, threads: ThreadPool) -> Signals:
+    vector_scores = Signals(("vector score",), np.nan_to_num(shortlist.scores.data, neginf=0)[:, None])
+    return vector_scores + evidence.direct(shortlist.features, shortlist.scores, threads)
 
 
-def _with_teams(evidence: Evidence, shortlist: Shortlist, signals: Array, weights: Array, crew: ThreadPool) -> Array:
-    likely = _softmax_rows(best_only(keep_cells(_weighed(shortlist, signals, weights), shortlist.listed), _TEAM))
-    return np.hstack([signals, evidence.through_teams(likely, shortlist.scores, crew)])
+def _second_signals(
+    evidence: Evidence, shortlist: Shortlist, signals: Signals, first: Mapping[str, float], threads: ThreadPool
+) -> Signals:
+    scores = keep_cells(_weighed(shortlist, signals, first), shortlist.listed)
+    likely = _softmax_rows(best_only(scores, _LIKELY_TARGETS))
+    return signals + evidence.through_likely_targets(likely, shortlist.scores, threads)
 
 
-def _weighed(shortlist: Shortlist, signals: Array, weights: Array) -> Matrix:
+def _weighed(shortlist: Shortlist, signals: Signals, weights: Mapping[str, float]) -> Matrix:
     pairs = shortlist.scores
-    return with_data(pairs, np.where(np.isfinite(pairs.data), np.einsum("ij,j->i", signals, weights), -np.inf))
+    sums = np.einsum("ij,j->i", signals.values, signals.weights(weights))
+    return with_data(pairs, np.where(np.isfinite(pairs.data), sums, -np.inf))
 
 
 def _softmax_rows(scores: Matrix) -> Matrix:
-    rows, highest = row_numbers(scores), np.full(scores.shape[0], -np.inf, np.float32)
+    rows = row_numbers(scores)
+    highest = np.full(scores.shape[0], -np.inf, np.float32)
     np.maximum.at(highest, rows, scores.data)
     odds = np.exp(scores.data - highest[rows])
     return with_data(scores, odds / np.bincount(rows, odds)[rows])
 
 
-def _newton(signals: Array, pairs: Matrix, true: Array, offsets: Array, start: Array | None) -> Array:
-    """Minimises the softmax loss plus a ridge that pulls towards the vector score alone."""
-    rows, size = row_numbers(pairs), signals.shape[1]
-    counts, prior = np.bincount(rows, true, pairs.shape[0]), np.eye(size)[0]
+def _newton(signals: Array, pairs: Matrix, true: Array, offsets: Array, weights: Array) -> Array:
+    """Minimises the softmax loss plus a ridge that pulls towards the first signal alone, starting from `weights`."""
+    rows = row_numbers(pairs)
+    size = signals.shape[1]
+    true_counts = np.bincount(rows, true, pairs.shape[0])
+    prior = np.eye(size)[0]
     observed = signals[true].sum(axis=0, dtype=np.float64)
 
     def evaluate(weights: Array) -> tuple[float, Matrix]:
@@ -97,20 +116,24 @@ def _newton(signals: Array, pairs: Matrix, true: Array, offsets: Array, start: A
         surprise = -np.log(chances.data[true] + 1e-30).sum(dtype=np.float64)
         return surprise + _RIDGE / 2 * np.square(weights - prior).sum(), chances
 
-    weights = prior if start is None else np.pad(start, (0, size - len(start)))
     loss, chances = evaluate(weights)
-    for _ in range(30):
-        means = Matrix((chances.data, np.arange(len(rows)), pairs.indptr), shape=(len(counts), len(rows))) @ signals
+    for _ in range(_NEWTON_STEPS):
+        by_item = Matrix((chances.data, np.arange(len(rows)), pairs.indptr), shape=(pairs.shape[0], len(rows)))
+        means = by_item @ signals
         curvature = _RIDGE * np.eye(size)
-        for part in (slice(start, start + _ROWS_AT_ONCE) for start in range(0, len(rows), _ROWS_AT_ONCE)):
+        for start in range(0, len(rows), _ROWS_AT_ONCE):
+            part = slice(start, start + _ROWS_AT_ONCE)
             spread = signals[part] - means[rows[part]]
-            spread *= np.sqrt(chances.data[part] * counts[rows[part]])[:, None]
+            spread *= np.sqrt(chances.data[part] * true_counts[rows[part]])[:, None]
             curvature += spread.T @ spread
-        slope = counts @ means - observed + _RIDGE * (weights - prior)
+        slope = true_counts @ means - observed + _RIDGE * (weights - prior)
         step = np.linalg.solve(curvature, slope)
         if slope @ step < 0.1:
             break
-        while (trial := evaluate(weights - step))[0] > loss and slope @ step > 0.01:
+        new_loss, chances = evaluate(weights - step)
+        while new_loss > loss and slope @ step > 0.01:
             step /= 2
-        weights, (loss, chances) = weights - step, trial
+            new_loss, chances = evaluate(weights - step)
+        weights = weights - step
+        loss = new_loss
     return np.asarray(weights, np.float32)

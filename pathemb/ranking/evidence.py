@@ -5,6 +5,7 @@ other, and a path from the item's likely targets through their other items to th
 """
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -24,22 +25,38 @@ from pathemb.arrays import (
     unit_length,
     values_at,
 )
-from pathemb.bags import side_by_side
+from pathemb.features.bags import side_by_side
 from pathemb.graph import Graph
 from pathemb.kernels.items import Bags
 from pathemb.kernels.overlap import MEASURES, measure_overlap
-from pathemb.machine import ThreadPool
-from pathemb.task import Task
+from pathemb.tasks.task import Task
+from pathemb.threads import ThreadPool
 
 _PROFILE = 128  # A target is judged by so many of its latest items, so that a hub costs no more than a busy author.
+
+
+@dataclass(frozen=True, eq=False)
+class Signals:
+    """A column of `values` for each of the `names`, with a row for each pair of an item and a target."""
+
+    names: tuple[str, ...]
+    values: Array
+
+    def __add__(self, other: "Signals") -> "Signals":
+        return Signals(self.names + other.names, np.hstack([self.values, other.values]))
+
+    def weights(self, by_name: Mapping[str, float]) -> Array:
+        """A weight for each column."""
+        return np.array([by_name.get(name, 0.0) for name in self.names], np.float32)
 
 
 class Evidence:
     """Each index is built on first use."""
 
     def __init__(self, graph: Graph, task: Task) -> None:
-        self.graph, self.task = graph, task
-        self._rarity = {kind: task.rarity(kind) for kind in task.features}
+        self.graph = graph
+        self.task = task
+        self._idf = {node_type: task.idf(node_type) for node_type in task.features}
         self._own = task.own_nodes(graph.nodes)
         self._counts = column_counts(task.labels)
         self._weights = task.item_weights
@@ -50,36 +67,40 @@ class Evidence:
             return empty(count, len(self._counts))
         return compact(ones_like(features[str(self.task.item_type)]) @ self._targets_of_node)
 
-    def direct(self, features: Mapping[str, Matrix], pairs: Matrix, crew: ThreadPool) -> Array:
-        """A row of numbers for each stored cell of `pairs`."""
-        blocks = self._weighted(
-            {kind: empty(pairs.shape[0], len(each)) for kind, each in self._rarity.items()} | dict(features)
-        )
+    def direct(self, features: Mapping[str, Matrix], pairs: Matrix, threads: ThreadPool) -> Signals:
+        """What an item's own features say, for each stored cell of `pairs`."""
+        absent = {node_type: empty(pairs.shape[0], len(idf)) for node_type, idf in self._idf.items()}
+        weighted = self._weighted(absent | dict(features))
+        queries = {f"shared {node_type}": matrix for node_type, matrix in weighted.items()}
         if self._own is not None:
-            blocks.append(blocks[list(self._rarity).index(str(self.task.item_type))])
+            queries["linked items"] = weighted[str(self.task.item_type)]
         links = np.log1p(values_at(self.linked_targets(features, pairs.shape[0]), pairs))
-        return np.column_stack(
-            [self._priors[pairs.indices], links, self._measure(blocks, self._items, pairs, crew, skip_target=False)]
-        )
+        priors = Signals(self._priors.names, self._priors.values[pairs.indices])
+        overlaps = self._overlaps(queries, self._items, pairs, threads, skip_target=False)
+        return priors + Signals(("links",), links[:, None]) + overlaps
 
-    def through_teams(self, likely: Matrix, pairs: Matrix, crew: ThreadPool) -> Array:
+    def through_likely_targets(self, likely: Matrix, pairs: Matrix, threads: ThreadPool) -> Signals:
         """How often each target shared an item with the others that are `likely`."""
-        return self._measure([likely], self._teams, pairs, crew, skip_target=True)
+        return self._overlaps({"likely targets": likely}, self._teams, pairs, threads, skip_target=True)
 
     def facts(self, features: Mapping[str, Array], target: int) -> tuple[int, int, dict[str, Array]]:
         """For one item: how many items the target has, how many it links to, and what they share, rarest first."""
-        items, linked, shared = columns_of(self._profiles, [target]), 0, {}
-        for kind, nodes in features.items():
-            common = nodes[np.isin(nodes, columns_of(self.task.features[kind], items))]
+        items = columns_of(self._profiles, [target])
+        linked = 0
+        shared = {}
+        for node_type, nodes in features.items():
+            common = nodes[np.isin(nodes, columns_of(self.task.features[node_type], items))]
             if len(common):
-                shared[kind] = common[np.argsort(-self._rarity[kind][common], kind="stable")]
-            if kind == self.task.item_type and self._own is not None:
+                shared[node_type] = common[np.argsort(-self._idf[node_type][common], kind="stable")]
+            if node_type == self.task.item_type and self._own is not None:
                 linked = int((columns_of(self._targets_of_node, nodes) == target).sum())
         return int(self._counts[target]), linked, shared
 
     @cached_property
     def _items(self) -> Bags:
-        return side_by_side([*self._weighted(self.task.features), *([] if self._own is None else [self._own])])
+        return side_by_side(
+            list(self._weighted(self.task.features).values()) + ([] if self._own is None else [self._own])
+        )
 
     @cached_property
     def _teams(self) -> Bags:
@@ -90,11 +111,18 @@ class Evidence:
         return compact(compact(self._own).T @ ones_like(self.task.labels))
 
     @cached_property
-    def _priors(self) -> Array:
-        labels, latest = self.task.labels, np.zeros(len(self._counts), np.float32)
+    def _priors(self) -> Signals:
+        """A row for each target."""
+        labels = self.task.labels
+        latest = np.zeros(len(self._counts), np.float32)
         np.maximum.at(latest, labels.indices, self._weights[row_numbers(labels)])
-        priors = np.log1p(self._counts), np.log1p(self.task.popularity()), latest, self._counts == 1
-        return np.stack(priors, axis=1, dtype=np.float32)
+        priors = {
+            "items": np.log1p(self._counts),
+            "recent items": np.log1p(self.task.popularity()),
+            "latest item": latest,
+            "one item": self._counts == 1,
+        }
+        return Signals(tuple(priors), np.stack(list(priors.values()), axis=1, dtype=np.float32))
 
     @cached_property
     def _profiles(self) -> Matrix:
@@ -105,22 +133,31 @@ class Evidence:
             keep[start + np.argsort(-self._weights[profiles.indices[start:end]], kind="stable")[_PROFILE:]] = False
         return keep_cells(profiles, keep)
 
-    def _weighted(self, features: Mapping[str, Matrix]) -> list[Matrix]:
-        return [unit_length(scale_columns(features[kind], rarity)) for kind, rarity in self._rarity.items()]
+    def _weighted(self, features: Mapping[str, Matrix]) -> dict[str, Matrix]:
+        return {name: unit_length(scale_columns(features[name], idf)) for name, idf in self._idf.items()}
 
-    def _measure(
-        self, blocks: list[Matrix], items: Bags, pairs: Matrix, crew: ThreadPool, *, skip_target: bool
-    ) -> Array:
-        queries, columns = side_by_side(blocks), sum(block.shape[1] for block in blocks)
-        out = np.zeros((pairs.nnz, len(blocks), len(MEASURES) + 1), np.float32)
+    def _overlaps(
+        self, queries: Mapping[str, Matrix], items: Bags, pairs: Matrix, threads: ThreadPool, *, skip_target: bool
+    ) -> Signals:
+        """The MEASURES and their mean, for each of some named paths."""
+        bags = side_by_side(list(queries.values()))
+        columns = sum(matrix.shape[1] for matrix in queries.values())
+        out = np.zeros((pairs.nnz, len(queries), len(MEASURES) + 1), np.float32)
         profiles = self._profiles.indptr, self._profiles.indices, items, self._weights
 
         def measure(start: int, end: int) -> None:
-            some, asked = queries._replace(indptr=queries.indptr[start:]), pairs.indptr[start : end + 1]
-            marks, seen = np.zeros(columns, np.float32), np.zeros(columns, np.int32)
-            measure_overlap(some, asked, pairs.indices, *profiles, skip_target, marks, seen, out)
+            some = bags._replace(indptr=bags.indptr[start:])
+            marks = np.zeros(columns, np.float32)
+            seen = np.zeros(columns, np.int32)
+            measure_overlap(
+                some, pairs.indptr[start : end + 1], pairs.indices, *profiles, skip_target, marks, seen, out
+            )
 
-        crew.split(measure, pairs.shape[0], 256)
-        per_item = out[:, :, 0] / np.maximum(row_counts(self._profiles)[pairs.indices], 1).astype(np.float32)[:, None]
-        np.log1p(out, out=out)[:, :, -1] = per_item
-        return np.sqrt(out, out=out).reshape(pairs.nnz, out.shape[1] * out.shape[2])
+        threads.split(measure, pairs.shape[0], 256)
+        sizes = np.maximum(row_counts(self._profiles)[pairs.indices], 1).astype(np.float32)
+        means = out[:, :, MEASURES.index("sum")] / sizes[:, None]
+        np.log1p(out, out=out)
+        out[:, :, len(MEASURES)] = means
+        np.sqrt(out, out=out)
+        names = tuple(f"{path}: {measure}" for path in queries for measure in (*MEASURES, "mean"))
+        return Signals(names, out.reshape(pairs.nnz, len(names)))

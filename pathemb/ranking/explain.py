@@ -37,7 +37,9 @@ class Ranking(Sequence[Prediction]):
 
 def reasons(evidence: Evidence, features: Mapping[str, Matrix], rows: Array, targets: Array) -> list[str]:
     """For each pair of a row of `features` and a target."""
-    of_row = {row: {kind: columns_of(matrix, [row]) for kind, matrix in features.items()} for row in set(rows)}
+    of_row = {
+        row: {node_type: columns_of(matrix, [row]) for node_type, matrix in features.items()} for row in set(rows)
+    }
     return ["; ".join(_reasons(evidence, of_row[row], target)) for row, target in zip(rows, targets, strict=True)]
 
 
@@ -51,13 +53,13 @@ def _reasons(evidence: Evidence, features: Mapping[str, Array], target: int) -> 
             verb if re.fullmatch(r"[a-z]+(?<!ion)(?<!ence)s( [a-z]+)?", verb) else "links to"
         )  # "citations" is no verb.
         yield f"{verb} {linked} of their {items} {_noun(str(item_type), items)}"
-    for kind, nodes in shared.items():
-        if kind == item_type:
-            yield f"shares links to {len(nodes)} {_noun(kind, len(nodes))}"
+    for node_type, nodes in shared.items():
+        if node_type == item_type:
+            yield f"shares links to {len(nodes)} {_noun(node_type, len(nodes))}"
         else:
-            *others, last = map(str, graph.nodes[kind].take(nodes[:_NAMED]))
-            yield f"shares the {_noun(kind, len(nodes))} {', '.join(others)}{' and ' * bool(others)}{last}"
+            *others, last = map(str, graph.nodes[node_type].take(nodes[:_NAMED]))
+            yield f"shares the {_noun(node_type, len(nodes))} {', '.join(others)}{' and ' * bool(others)}{last}"
 
 
-def _noun(kind: str, count: int) -> str:
-    return kind.lower() + "s" * (count != 1 and not kind.endswith("s"))
+def _noun(node_type: str, count: int) -> str:
+    return node_type.lower() + "s" * (count != 1 and not node_type.endswith("s"))

@@ -1,1 +1,1 @@
-"""The HTML report."""
+"""What a report says, and the HTML page that shows it."""

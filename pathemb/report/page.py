@@ -4,22 +4,42 @@ import json
 from html import escape
 from importlib.resources import files
 from string import Template
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
-from pathemb.model import Model
+from pathemb.arrays import Array
+from pathemb.graph import Graph, Keys
+from pathemb.graph.layout import Layout, degrees
 from pathemb.report import figures
 from pathemb.report.projection import project
-from pathemb.sections import as_html, sections
+from pathemb.report.sections import as_html, sections
 from pathemb.settings import to_toml
-from pathemb.table import Layout
-from pathemb.training.smoothing import degrees
+from pathemb.storage.files import FilePath, replacing
+from pathemb.storage.outputs import check_ending, output
 
 _MOST_POINTS = 20_000
 
 
-def page(model: Model, title: str) -> str:
+class Embedding(Protocol):
+    """What the page needs of a model."""
+
+    @property
+    def graph(self) -> Graph: ...
+
+    def vectors(self, node_type: str) -> tuple[Keys, Array]: ...
+
+    def describe(self) -> dict[str, Any]: ...
+
+
+def write_page(model: Embedding, path: FilePath, title: str, *, overwrite: bool) -> None:
+    """Write the page, under the rule for outputs."""
+    check_ending(path, "report", [".html", ".htm"])
+    with output(path, "report", overwrite=overwrite), replacing(path) as temporary:
+        temporary.write_text(page(model, title), encoding="utf-8")
+
+
+def page(model: Embedding, title: str) -> str:
     facts = model.describe()
     pictures = figures.schema(facts["graph"])
     if validation := facts.get("validation"):
@@ -39,7 +59,7 @@ def page(model: Model, title: str) -> str:
     )
 
 
-def _map(model: Model) -> dict[str, Any]:
+def _map(model: Embedding) -> dict[str, Any]:
     """The best-linked nodes of each type, in proportion to its size."""
     graph, layout, linked = model.graph, Layout(model.graph), degrees(model.graph)
     types, vectors = [], []

@@ -2,10 +2,9 @@
 
 import numpy as np
 
-from pathemb.arrays import Array, row_numbers, unit_rows
-from pathemb.machine import ThreadPool
-from pathemb.ranking.scan import Scanner
-from pathemb.table import aligned, width_of
+from pathemb.arrays import Array, aligned, row_numbers, unit_rows, width_of
+from pathemb.ranking.index import ExactIndex
+from pathemb.threads import ThreadPool
 
 _NEIGHBOURS, _REPELLERS, _ROUNDS = 8, 12, 150
 
@@ -15,9 +14,9 @@ def project(vectors: Array) -> Array:
     count, dim = vectors.shape
     units = aligned(count, width_of(dim))
     units[:, :dim] = unit_rows(vectors)
-    with ThreadPool() as crew:
-        nearest = Scanner(units, np.ones(count, np.float32), np.zeros(count, np.float32)).best(
-            units, _NEIGHBOURS + 1, crew
+    with ThreadPool() as threads:
+        nearest = ExactIndex(units, np.ones(count, np.float32), np.zeros(count, np.float32)).best(
+            units, _NEIGHBOURS + 1, threads
         )
     starts, ends = row_numbers(nearest), nearest.indices
     random, centred = np.random.default_rng(0), units - units.mean(axis=0)

@@ -1,45 +1,63 @@
 """Roughly what a job will take, so that one that cannot fit is refused before it starts."""
 
+from dataclasses import dataclass
+
+from pathemb.arrays import LINE, width_of
 from pathemb.errors import PathembError
 from pathemb.graph import Graph
 from pathemb.graph.metapath import parse
 from pathemb.machine import free_memory
-from pathemb.settings import Settings
-from pathemb.table import width_of
-from pathemb.task import Task
-from pathemb.training.defaults import most_passes
+from pathemb.settings import ResolvedSettings
+from pathemb.tasks.task import Task
 
 # Seconds that one thread takes for a row of 128 floats, roughly as on the machine of docs/benchmarks.md.
-_SAMPLE, _FEATURE, _NOISE_TARGET, _NEIGHBOUR = 100e-9, 100e-9, 6e-9, 40e-9
+_SAMPLE = 100e-9
+_FEATURE = 100e-9
+_NEGATIVE = 6e-9
+_NEIGHBOUR = 40e-9
 
 
-def estimate(graph: Graph, task: Task | None, settings: Settings) -> dict[str, float]:
-    """Bytes beyond the graph itself, and seconds. Validation may stop sooner than this assumes."""
-    paths, width = settings.paths or (), width_of(settings.dim or 0)
-    vectors = 4 * width * graph.node_count * (1 + any(path.context for path in paths))
-    routes = [(path, parse(graph, path.pattern)) for path in paths]
+@dataclass(frozen=True)
+class Estimate:
+    """The `bytes` beyond the graph itself, the vectors' part of those, and the time. Validation may stop sooner."""
+
+    bytes: int
+    vector_bytes: int
+    seconds: float
+
+
+def estimate(graph: Graph, task: Task | None, settings: ResolvedSettings) -> Estimate:
+    """What training on a graph with these settings would take."""
+    paths = settings.paths
+    width = width_of(settings.dim)
+    tables = 2 if any(path.context for path in paths) else 1
+    vector_bytes = 4 * width * graph.node_count * tables
     # An exact path has running shares for each hop but its last. Transposed relations take 8 bytes an edge.
-    tables = sum(4 * len(hop.relation) for path, hops in routes if not path.row_power for hop in hops[:-1])
-    memory = vectors + tables + 20 * graph.edge_count + 64 * graph.node_count
-    seconds = bool(paths or settings.task_loss != "softmax") * (settings.samples or 0) * _SAMPLE
-    seconds += (settings.smoothing or 0) * 2 * graph.edge_count * _NEIGHBOUR
+    exact = [parse(graph, path.pattern) for path in paths if not path.row_power]
+    memory = vector_bytes + sum(4 * len(hop.relation) for hops in exact for hop in hops[:-1])
+    memory += 20 * graph.edge_count + 64 * graph.node_count
+
+    seconds = settings.smoothing * 2 * graph.edge_count * _NEIGHBOUR
+    if paths or not settings.passes:
+        seconds += settings.samples * _SAMPLE
     if task:
         entries = task.labels.nnz + sum(matrix.nnz for matrix in task.features.values())
         memory += 24 * entries
-        if settings.task_loss == "softmax":
-            one_pass = entries * _FEATURE + len(task.items) * settings.task_negatives * _NOISE_TARGET
-            seconds += (settings.passes or most_passes(task)) * one_pass
-        seconds *= 1 + settings.validation
-    return {"bytes": memory, "vector_bytes": vectors, "seconds": seconds * width / 128 / (settings.threads or 1)}
+        seconds += settings.passes * (entries * _FEATURE + len(task.items) * settings.task_negatives * _NEGATIVE)
+        if settings.validation:
+            seconds *= 2
+    return Estimate(memory, vector_bytes, seconds * width / 128 / settings.threads)
 
 
-def check_memory(graph: Graph, task: Task | None, settings: Settings) -> None:
-    needed, free = estimate(graph, task, settings), free_memory()
-    if needed["bytes"] > free:
-        room = free - (needed["bytes"] - needed["vector_bytes"])
-        dim = int(width_of(settings.dim or 0) * room / needed["vector_bytes"]) // 16 * 16
-        remedy = f"Use --dim {dim}, or fewer" if dim >= 16 else "Use fewer"
+def check_memory(graph: Graph, task: Task | None, settings: ResolvedSettings) -> None:
+    """Refuse a job that cannot fit, and name a dimension that would."""
+    needed = estimate(graph, task, settings)
+    free = free_memory()
+    if needed.bytes > free:
+        room = free - (needed.bytes - needed.vector_bytes)
+        dim = int(width_of(settings.dim) * room / needed.vector_bytes) // LINE * LINE
+        remedy = f"Use --dim {dim}, or fewer" if dim >= LINE else "Use fewer"
         raise PathembError(
-            f"Training needs about {needed['bytes'] / 1e6:,.0f} MB, and {free / 1e6:,.0f} MB are free. "
+            f"Training needs about {needed.bytes / 1e6:,.0f} MB, and {free / 1e6:,.0f} MB are free. "
             f"{remedy} types, relations or paths."
         )

@@ -1,167 +1,159 @@
 """A whole run: choose paths, validate, train on everything, and finish the vectors."""
 
 from concurrent.futures import Executor
-from contextlib import nullcontext
-from dataclasses import replace
-from functools import partial
-from pathlib import Path
-from typing import Any
-
-import numpy as np
 
 from pathemb.errors import PathembError
-from pathemb.files import FilePath, check_writable
 from pathemb.graph import Graph
-from pathemb.machine import ThreadPool, release_memory
-from pathemb.model import Model
+from pathemb.history import History
+from pathemb.machine import release_memory
+from pathemb.model import Model, fingerprint_of
 from pathemb.settings import Settings
-from pathemb.training import search as path_search
-from pathemb.training.checkpoint import Checkpoint, uninterrupted
-from pathemb.training.defaults import most_passes, resolve
+from pathemb.storage.files import FilePath
+from pathemb.tasks.chronology import weigh_by_recency
+from pathemb.tasks.split import Split, hold_out
+from pathemb.threads import ThreadPool
+from pathemb.training.checkpoint import Checkpoint, Stage, input_digests
+from pathemb.training.defaults import resolve
 from pathemb.training.estimate import check_memory
-from pathemb.training.smoothing import fill, smooth
-from pathemb.training.trainer import Progress, Reporter, Start, Trainer
-from pathemb.training.update import join_model
-from pathemb.training.validation import Split, assess, gains, hold_out, shortlist_for, weigh_by_recency
-
-_PASSES_PER_CHECK = 4
-_PATIENCE = 2
-
-
-def train(
-    graph: Graph,
-    *,
-    start: Model | None = None,
-    search: bool | Executor = False,
-    checkpoint: FilePath | None = None,
-    progress: Reporter | None = None,
-    **settings: Any,
-) -> Model:
-    """Train vectors for a graph. docs/settings.md lists the `settings`, such as `predict`, `paths`, `dim` and `seed`.
-
-    With `start`, the graph's new nodes and edges join that model. `search` chooses meta-paths by the task, on an
-    executor if it is one. A KeyboardInterrupt saves the run to `checkpoint`, and the same call resumes from it.
-    """
-    if not isinstance(graph, Graph):
-        raise PathembError(f"train takes a Graph, not a {type(graph).__name__}. Pass it through pathemb.load first.")
-    if start:
-        settings = dict(start.settings) | {"threads": None, "validation": False} | settings
-    run = Run(graph, Settings(**settings), progress, checkpoint)
-    return run.complete(search=search, start=partial(join_model, start) if start else None, earlier=start)
+from pathemb.training.objectives.choice import objectives_for, ranking_objective
+from pathemb.training.search import search_paths
+from pathemb.training.smoothing import Smoother, fill
+from pathemb.training.start import Start
+from pathemb.training.trainer import Progress, Reporter, Trainer, uninterrupted
+from pathemb.training.validation import validate
 
 
 class Run:
-    def __init__(
-        self, graph: Graph, settings: Settings, report: Reporter | None, checkpoint: FilePath | None = None
-    ) -> None:
-        self.graph, self.report, self.path = graph, report or (lambda _: None), checkpoint
-        self.task, self.settings = resolve(graph, settings)
-        check_memory(graph, self.task, self.settings)
-        if checkpoint:
-            check_writable(checkpoint)
-        resume = bool(checkpoint and Path(checkpoint).exists())
-        self.checkpoint = Checkpoint(checkpoint, graph, self.task, self.settings, resume=resume)
-        self.crew = ThreadPool(self.settings.threads)
+    """Checks a job when it is made, and does it in `complete`.
 
-    def complete(
-        self, *, search: bool | Executor = False, start: Start | None = None, earlier: Model | None = None
-    ) -> Model:
-        with self.crew:
+    Args:
+        graph: What to learn from.
+        requested: The settings as the user gave them.
+        start: Where the vectors start, if not at random.
+        search: Whether to choose the paths by the task; on an executor, if it is one.
+        checkpoint: A file that the run is saved to as it goes, and resumed from.
+        overwrite: Whether a checkpoint of another job may be dropped.
+    """
+
+    def __init__(
+        self,
+        graph: Graph,
+        requested: Settings,
+        *,
+        start: Start | None = None,
+        search: bool | Executor = False,
+        checkpoint: FilePath | None = None,
+        overwrite: bool = False,
+    ) -> None:
+        self.graph = graph
+        self.task, self.settings = resolve(graph, requested)
+        self._requested = requested
+        self._start = start or Start()
+        self._search = search
+        self._report: Reporter = lambda _: None
+        check_memory(graph, self.task, self.settings)
+        job = input_digests(graph, self.task) if checkpoint else {}
+        job |= {"starting model": self._start.digest, "choice of --search": str(bool(search))}
+        job |= {"value of passes": str(requested.passes)}
+        self.checkpoint = Checkpoint(checkpoint, job, self.settings)
+        self.checkpoint.resume(overwrite=overwrite)
+
+    def complete(self, report: Reporter | None = None) -> Model:
+        """The trained model. The checkpoint stays, for the caller to remove once the model is safe."""
+        self._report = report or self._report
+        with ThreadPool(self.settings.threads) as threads:
             try:
-                self._choose(search)
-                model = self._train(start, earlier)
+                self._choose(threads)
+                return self._train(threads)
             except KeyboardInterrupt:
                 with uninterrupted():
                     self.checkpoint.save()
                 raise
-        if self.path:
-            Path(self.path).unlink(missing_ok=True)
-        return model
 
-    def _choose(self, search: bool | Executor) -> None:
+    def _on_progress(self, progress: Progress) -> None:
+        self.checkpoint.save_if_due()
+        self._report(progress)
+
+    @property
+    def _recency(self) -> float:
+        return self.settings.recency if ranking_objective(self.settings).trains_in_passes else 0.0
+
+    def _choose(self, threads: ThreadPool) -> None:
         """Everything that is decided on held-out items: the paths, the number of passes, and the blend."""
-        results, split = self.checkpoint.results, None
-        if self.task and (search or self.settings.validation) and "validation" not in results:
-            split = hold_out(self.graph, self.task, self.settings, with_edges=bool(search or self.settings.paths))
-        if search and "search" not in results:
+        state = self.checkpoint.state
+        must_search = bool(self._search) and not state.search
+        must_validate = self.settings.validation and not state.validation
+        split = self._split() if must_search or must_validate else None
+        if must_search:
             if not split:
                 raise PathembError("A path search needs a task (--predict) with a few hundred items to hold some out.")
-            executor = None if isinstance(search, bool) else search
-            results["search"] = path_search.search(split, self.settings, executor, self.report)
-        if search:
-            self.settings = self.settings.changed(paths=results["search"]["paths"])
-        if split and self.settings.validation:
-            results["validation"] = self._validate(split)
-        if self.task and self.settings.task_loss == "softmax":
-            self.settings = self.settings.filled(
-                passes=results.get("validation", {}).get("passes", most_passes(self.task))
+            executor = self._search if isinstance(self._search, Executor) else None
+            passes = self._requested.passes
+            state.search = search_paths(split, self.settings, passes, executor, state.trials, self._on_progress)
+        if state.search:
+            self.settings = self.settings.changed(paths=state.search.paths)
+        if split and must_validate:
+            state.validation, state.blend = validate(
+                split, self.settings, self._requested.passes, self.checkpoint, threads, self._on_progress
             )
+        if state.validation and self.settings.passes:
+            self.settings = self.settings.changed(passes=state.validation.passes)
 
-    def _validate(self, split: Split) -> dict[str, Any]:
-        # Paths and the original objective have a falling learning rate, so their runs mean little until they end.
-        may_stop = self.settings.task_loss == "softmax" and self.settings.passes is None and not self.settings.paths
-        settings = self.settings.filled(passes=most_passes(split.task))
-        passes = settings.passes or 1
-        trainer = Trainer(split.graph, split.task, settings, self.crew)
-        trainer.initialise()
-        self.checkpoint.restore("validation", trainer)
-        checks = trainer.record.setdefault("checks", [])
-        while not trainer.finished:
-            done = passes * trainer.record["chunk"] // trainer.chunks
-            if may_stop and done >= _PASSES_PER_CHECK * (len(checks) + 1):
-                checks.append(float(gains(trainer.ranker(), split.held, self.crew).mean()))
-            if checks and len(checks) - np.argmax(checks) > _PATIENCE:
-                passes = done
-                break
-            self._advance(trainer, "Validating")
-        trainer.check_finite()
-        self.report(Progress("Scoring held-out items", 0, 1))
-        ranker = trainer.ranker()
-        del trainer
-        self.checkpoint.release()
+    def _split(self) -> Split | None:
+        if not self.task:
+            return None
+        with_edges = bool(self._search or self.settings.paths)
+        return hold_out(self.graph, self.task, seed=self.settings.seed, recency=self._recency, with_edges=with_edges)
+
+    def _train(self, threads: ThreadPool) -> Model:
+        graph = self.graph
+        task = weigh_by_recency(graph, self.task, self._recency) if self.task else None
+        objectives = objectives_for(graph, task, self.settings)
+        trainer = Trainer(objectives.every, self.settings, threads)
+        self._start.initialise(graph, trainer, objectives.ranking)
+        stage = self.checkpoint.follow("final", trainer)
+        trainer.run("Training", self._on_progress)
+
+        ranking = objectives.ranking
+        del objectives
+        trainer.objectives = []  # Their tables make room for smoothing.
+        if self.settings.smoothing and self._start.smooths:
+            self._smooth(trainer, stage)
+        self.checkpoint.state.stage = None  # What follows changes the table in ways that cannot be resumed.
+        scoring = ranking.scoring(trainer.table, trainer.trained) if ranking else None
+        if self.settings.objective == "default":
+            fill(graph, trainer.table, trainer.trained, threads)
         release_memory()
-        shortlist = shortlist_for(ranker, split.held, settings.seed, self.crew)
-        del ranker
-        found = assess(split, shortlist, settings, self.crew)
-        self.report(Progress("Scoring held-out items", 1, 1))
-        return found | {"passes": passes, "checks": checks}
 
-    def _train(self, start: Start | None, earlier: Model | None) -> Model:
-        graph, settings, history = self.graph, self.settings, dict(self.checkpoint.results)
-        task = self.task and weigh_by_recency(graph, self.task, settings)
-        trainer = Trainer(graph, task, settings, self.crew)
-        trainer.initialise(start)
-        self.checkpoint.restore("final", trainer)
-        while not trainer.finished:
-            self._advance(trainer, "Training")
-        trainer.check_finite()
-        trainer.network = None  # Its tables make room for smoothing.
+        state = self.checkpoint.state
+        type_weights = ranking.type_weights() if ranking else {}
+        model = Model(
+            graph=graph.for_model(),
+            settings=self.settings,
+            requested=self._requested,
+            table=trainer.table,
+            trained=trainer.trained,
+            parameters=trainer.parameters,
+            history=History(trainer.record, state.validation, state.search, type_weights=type_weights),
+            lineage=fingerprint_of(trainer.table),
+            task=task,
+            scoring=scoring,
+            blend=state.blend,
+        )
+        return self._start.finish(model)
 
-        history["training"] = record = trainer.record | {"smoothing_rounds": 0}
-        if settings.smoothing and not earlier:
-            for _ in smooth(graph, trainer.table, trainer.trained, settings.smoothing, self.crew):
-                record["smoothing_rounds"] += 1
-                self.report(Progress("Smoothing", record["smoothing_rounds"], settings.smoothing))
-            self.report(Progress("Smoothing", 1, 1))
-        arrays = {"table": trainer.table, "trained": trainer.trained, **trainer.state}
-        if trainer.ranking:
-            ranker, learned = trainer.ranker(), trainer.ranking.learned.tolist()
-            arrays |= {"feature_factors": ranker.encoder.factors}
-            arrays |= {"target_scale": ranker.scanner.scale, "target_bias": ranker.scanner.bias}
-            history["type_weights"] = {kind: learned[trainer.layout.numbers[kind]] for kind in trainer.ranking.features}
-            if blend := history.get("validation", {}).get("blend"):
-                arrays |= {"blend_first": np.array(blend[0], "f4"), "blend_second": np.array(blend[1], "f4")}
-            elif earlier and earlier.graph.task and list(earlier.graph.task.features) == list(trainer.ranking.features):
-                arrays |= {name: values for name, values in earlier.arrays.items() if name.startswith("blend")}
-        if settings.objective == "default":
-            fill(graph, trainer.table, trainer.trained, self.crew)
-        if earlier:
-            history["lineage"] = earlier.lineage
-        release_memory()
-        return Model(replace(graph.uncached(), properties={}, task=task), settings, arrays, history)
-
-    def _advance(self, trainer: Trainer, stage: str) -> None:
-        # The first chunk may have to compile kernels, and has nothing to lose.
-        with uninterrupted() if trainer.record["chunk"] else nullcontext():
-            progress = trainer.advance(stage)
-        self.report(progress)
+    def _smooth(self, trainer: Trainer, stage: Stage) -> None:
+        most_rounds = self.settings.smoothing
+        smoother = Smoother(self.graph, trainer.table, trainer.trained, trainer.threads)
+        if stage.signs is None:
+            with uninterrupted():
+                stage.signs = smoother.begin()
+        while smoother.wants_round(stage.record.smoothing_rounds, most_rounds):
+            with uninterrupted():
+                smoother.average()
+                stage.record.smoothing_rounds += 1
+            self._on_progress(Progress("Smoothing", stage.record.smoothing_rounds, most_rounds))
+        with uninterrupted():
+            smoother.finish(stage.signs)
+            self.checkpoint.state.stage = None
+        self._report(Progress("Smoothing", 1, 1))

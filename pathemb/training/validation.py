@@ -1,130 +1,138 @@
-"""Holding items out so that nothing built from the rest has seen them, and scoring a model on them."""
-
-from dataclasses import dataclass, replace
-from typing import Any
+"""Training without the held-out items, and scoring the result on them beside the baselines."""
 
 import numpy as np
 
-from pathemb.arrays import (
-    Array,
-    Matrix,
-    best_first,
-    column_counts,
-    columns_of,
-    compact,
-    empty,
-    from_cells,
-    keep_cells,
-    row_counts,
-)
-from pathemb.chronology import ages
-from pathemb.graph import Graph
-from pathemb.graph.relation import Relation
-from pathemb.machine import ThreadPool
-from pathemb.ranking import baselines
-from pathemb.ranking.blend import RANDOM_TARGETS, Shortlist, fit_blend
+from pathemb.arrays import Array, Matrix, best_first, columns_of, compact, from_cells, keep_cells
+from pathemb.evaluation import baselines
+from pathemb.history import Example, Guess, Validation
+from pathemb.machine import release_memory
+from pathemb.ranking.blend import RANDOM_TARGETS, Blend, Shortlist, fit_blend
 from pathemb.ranking.evidence import Evidence
 from pathemb.ranking.explain import reasons
-from pathemb.ranking.metrics import DEPTH, measures, rank_gain, summary
 from pathemb.ranking.ranker import SHORTLIST, Ranker
-from pathemb.settings import Settings
-from pathemb.task import Task
+from pathemb.settings import ResolvedSettings
+from pathemb.tasks.measures import DEPTH, measures, rank_gain, summary
+from pathemb.tasks.split import Split
+from pathemb.threads import ThreadPool
+from pathemb.training.checkpoint import Checkpoint
+from pathemb.training.defaults import most_passes
+from pathemb.training.objectives.choice import objectives_for
+from pathemb.training.trainer import Progress, Reporter, Trainer
 
-_SHARE, _MOST, _LEAST = 0.15, 2000, 20
+_PASSES_PER_CHECK = 4
+_PATIENCE = 2  # Checks without a gain, before training stops.
 _EXAMPLES = 3
 
 
-@dataclass(frozen=True, eq=False)
-class Split:
-    """`graph` and `task` keep every node's position, but no link of a held-out item. `order` says how it was made."""
+class Trial:
+    """A trainer on what a split leaves, whose vectors can be scored on what it holds out."""
 
-    graph: Graph
-    task: Task
-    held: Task
-    order: str
+    def __init__(self, split: Split, settings: ResolvedSettings, threads: ThreadPool) -> None:
+        objectives = objectives_for(split.graph, split.task, settings)
+        assert objectives.ranking
+        self._split = split
+        self._ranking = objectives.ranking
+        self.trainer = Trainer(objectives.every, settings, threads)
+        self.trainer.initialise()
 
+    def ranker(self) -> Ranker:
+        scoring = self._ranking.scoring(self.trainer.table, self.trainer.trained)
+        return Ranker(self._split.graph, self._split.task, self.trainer.table, scoring)
 
-def weigh_by_recency(graph: Graph, task: Task, settings: Settings) -> Task:
-    """Later items say more about who is active now."""
-    wanted = settings.recency and settings.task_loss == "softmax"
-    age = ages(graph, task, use_targets=True) if wanted else None
-    return task if age is None else replace(task, weights=np.exp(-np.float32(settings.recency) * age))
-
-
-def hold_out(graph: Graph, task: Task, settings: Settings, *, with_edges: bool) -> Split | None:
-    """The latest items, or random ones where they have no order. None if too few can be scored."""
-    labelled = np.random.default_rng(settings.seed).permutation(task.labelled)
-    age = ages(graph, task, use_targets=False)
-    if age is not None:
-        labelled = labelled[np.argsort(age[labelled], kind="stable")]
-    count = min(round(len(labelled) * _SHARE), _MOST)
-    held = task.take(np.sort(labelled[:count]))
-    gone = {kind: np.zeros(len(keys), bool) for kind, keys in graph.nodes.items()}
-    if task.item_type:
-        nodes = graph.nodes[task.item_type].find(held.items)
-        gone[task.item_type][nodes[nodes >= 0]] = True
-
-    def without(matrix: Matrix, kind: str, rows: Array | None = None) -> Matrix:
-        hidden = gone[kind][matrix.indices]
-        return keep_cells(matrix, ~(hidden if rows is None else hidden | np.repeat(rows, row_counts(matrix))))
-
-    # An item without targets takes no part in training, so the held-out items' own features can stay where they are.
-    is_held = np.isin(np.arange(len(task.items)), labelled[:count])
-    rest = replace(task.mapped(without), labels=without(task.labels, task.target_type, is_held))
-    # As in a test, only targets and features that training will have seen can count.
-    known = column_counts(rest.labels) > 0
-    held = replace(held.mapped(without), labels=keep_cells(held.labels, known[held.labels.indices]))
-    described = sum(matrix @ (rest.frequency(rest.features[kind]) > 0) for kind, matrix in held.features.items())
-    held = held.take(np.flatnonzero((row_counts(held.labels) > 0) & (described > 0)))
-    if len(held.items) < _LEAST:
-        return None
-
-    def pruned(old: Relation) -> Relation:
-        return replace(
-            old, matrix=without(old.matrix, old.target, gone[old.source]) if with_edges else empty(*old.matrix.shape)
-        )
-
-    graph = replace(graph, relations=tuple(map(pruned, graph.relations)), task=None)
-    order = "random" if age is None else "time" if graph.provenance.reading.time else "links"
-    return Split(graph, weigh_by_recency(graph, rest, settings), held, order)
+    def gains(self) -> Array:
+        """The rank gain of each held-out item, by the vectors as they are now."""
+        held = self._split.held
+        return rank_gain(self.ranker().top(held, DEPTH + 1, self.trainer.threads, vectors_only=True), held.labels)
 
 
-def gains(ranker: Ranker, held: Task, crew: ThreadPool) -> Array:
-    return rank_gain(ranker.top(held, DEPTH + 1, crew, vectors_only=True), held.labels)
+class _EarlyStopping:
+    """Checks the held-out items every few passes, and says when they have stopped gaining."""
+
+    def __init__(self, trial: Trial, checks: list[float]) -> None:
+        self._trial = trial
+        self._checks = checks
+
+    @property
+    def passes_done(self) -> int:
+        trainer = self._trial.trainer
+        return trainer.settings.passes * trainer.record.chunk // trainer.chunk_count
+
+    def should_stop(self) -> bool:
+        checks = self._checks
+        if self.passes_done >= _PASSES_PER_CHECK * (len(checks) + 1):
+            checks.append(float(self._trial.gains().mean()))
+        return bool(checks) and len(checks) - int(np.argmax(checks)) > _PATIENCE
 
 
-def shortlist_for(ranker: Ranker, held: Task, seed: int, crew: ThreadPool) -> Shortlist:
-    """All that `assess` needs from the vectors, which can then make room for the evidence."""
-    count, known = len(held.items), np.flatnonzero(np.isfinite(ranker.scanner.bias))
-    drawn = np.random.default_rng(seed).choice(known, count * RANDOM_TARGETS)
-    random = from_cells(np.repeat(np.arange(count), RANDOM_TARGETS), drawn, None, held.labels.shape)
-    queries = ranker.encoder.encode(held.features, count, crew)
-    return ranker.shortlist(held.features, queries, compact(random + held.labels), crew)
+def validate(
+    split: Split,
+    settings: ResolvedSettings,
+    fixed_passes: int | None,
+    checkpoint: Checkpoint,
+    threads: ThreadPool,
+    report: Reporter,
+) -> tuple[Validation, Blend | None]:
+    """The figures on the held-out items, and the blend if it beats the vectors alone there."""
+    chooses_passes = fixed_passes is None and settings.passes > 0
+    if chooses_passes:
+        settings = settings.changed(passes=most_passes(split.task))
+    trial = Trial(split, settings, threads)
+    checks = checkpoint.follow("validation", trial.trainer).checks
+    stopping = _EarlyStopping(trial, checks)
+    if chooses_passes and not settings.paths:  # Paths have a falling rate, so a run means little until it ends.
+        trial.trainer.run("Validating", report, stopping.should_stop)
+    else:
+        trial.trainer.run("Validating", report)
+    passes = stopping.passes_done
 
+    report(Progress("Scoring held-out items", 0, 1))
+    ranker = trial.ranker()
+    checkpoint.state.stage = None
+    del trial, stopping  # The objectives make room for the shortlist, and then the vectors for the evidence.
+    release_memory()
+    shortlist = _shortlist(ranker, split, settings.seed, threads)
+    del ranker
 
-def assess(split: Split, shortlist: Shortlist, settings: Settings, crew: ThreadPool) -> dict[str, Any]:
-    """The model beside the baselines, among all targets, and the blend where it beats the vectors alone."""
-    held, evidence, blend = split.held, Evidence(split.graph, split.task), None
+    held = split.held
+    evidence = Evidence(split.graph, split.task)
+    best = keep_cells(shortlist.scores, shortlist.listed)
     scores = {
         "popularity": baselines.popularity(split.task, held, SHORTLIST),
         "tf-idf": baselines.tfidf(split.graph, split.task, held, SHORTLIST),
-        "vectors": (best := keep_cells(shortlist.scores, shortlist.listed)),
+        "vectors": best,
     }
+    blend = None
     if settings.evidence and settings.objective == "default":
-        weights, blended = fit_blend(evidence, shortlist, held.labels, crew)
+        fitted, blended = fit_blend(evidence, shortlist, held.labels, threads)
         if rank_gain(blended, held.labels).mean() > rank_gain(best, held.labels).mean():
-            blend = [each.tolist() for each in weights]
+            blend = fitted
             best = scores["vectors and evidence"] = blended
+    systems = {name: summary(measures(found, held.labels, (10,))) for name, found in scores.items()}
+    examples = _examples(split, evidence, shortlist, best)
+    report(Progress("Scoring held-out items", 1, 1))
+    return Validation(len(held.items), split.order, systems, examples, passes, checks), blend
+
+
+def _shortlist(ranker: Ranker, split: Split, seed: int, threads: ThreadPool) -> Shortlist:
+    """With each item's true targets, and with random ones that stand for all the rest."""
+    held = split.held
+    count = len(held.items)
+    rankable = np.flatnonzero(np.isfinite(ranker.scoring.target_bias))
+    drawn = np.random.default_rng(seed).choice(rankable, count * RANDOM_TARGETS)
+    random = from_cells(np.repeat(np.arange(count), RANDOM_TARGETS), drawn, None, held.labels.shape)
+    queries = ranker.encoder.encode(held.features, count, threads)
+    return ranker.shortlist(held.features, queries, compact(random + held.labels), threads)
+
+
+def _examples(split: Split, evidence: Evidence, shortlist: Shortlist, scores: Matrix) -> list[Example]:
+    held = split.held
     examples = []
     for row in np.linspace(0, len(held.items) - 1, _EXAMPLES).astype(int):
-        found, true = best[[row]], columns_of(held.labels, [row])
-        targets = found.indices[best_first(found, 3)[0]]
-        names = split.graph.nodes[held.target_type].take(targets)
-        whys = reasons(evidence, shortlist.features, 0 * targets + row, targets)
-        predicted = [
-            {"target": str(name), "true": bool(t in true), "why": why}
-            for name, t, why in zip(names, targets, whys, strict=True)
-        ]
-        examples.append({"item": str(held.items[row]), "predicted": predicted})
-    systems = {name: summary(measures(found, held.labels, (10,))) for name, found in scores.items()}
-    return {"items": len(held.items), "order": split.order, "systems": systems, "blend": blend, "examples": examples}
+        found = scores[[row]]
+        cells, _ = best_first(found, 3)
+        targets = found.indices[cells]
+        names = split.graph.nodes[held.target_type].take(targets).texts()
+        is_true = np.isin(targets, columns_of(held.labels, [row])).tolist()
+        whys = reasons(evidence, shortlist.features, np.full_like(targets, row), targets)
+        examples.append(Example(str(held.items[row]), list(map(Guess, names, is_true, whys))))
+    return examples

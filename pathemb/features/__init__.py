@@ -1,0 +1,1 @@
+"""What describes an item: properties turned into nodes, and the pooling of their vectors."""

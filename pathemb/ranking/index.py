@@ -1,0 +1,87 @@
+"""An exact search for the best rows of a table, in memory that follows the answers."""
+
+import numpy as np
+
+from pathemb.arrays import Array, Matrix, aligned, best_only, compact, keep_cells, reciprocal, row_norms, with_data
+from pathemb.kernels import scan
+from pathemb.kernels.lanes import LANES
+from pathemb.threads import ThreadPool
+
+_GROUP = 256  # Queries that share one pass over the table.
+_LEAST_PART = 50_000  # Rows that are worth a thread.
+_REPEATED = 3  # From the third single query on, a table that does not fit the cache is worth a copy in bytes.
+_CACHED_BYTES = 2**25
+
+
+class ExactIndex:
+    """A row's score is ``scale * (query . row) + bias``. One whose bias is -inf is never found."""
+
+    def __init__(self, table: Array, scale: Array, bias: Array) -> None:
+        self.table = table
+        self.scale = scale
+        self.bias = bias
+        self._single_queries = 0
+        self._coarse = np.empty((0, 0), np.int8), np.empty((0, 2), np.float32)
+
+    def best(self, queries: Array, k: int, threads: ThreadPool) -> Matrix:
+        """For each query, a sparse row with the scores of its k best rows."""
+        size = len(self.table)
+        k = min(k, size)
+        groups = -(-len(queries) // _GROUP)
+        parts = max(1, min(threads.size // max(groups, 1), size // _LEAST_PART))
+        scores = np.full((parts, len(queries), k), -np.inf, np.float32)
+        rows = np.zeros(scores.shape, np.int32)
+        if len(queries) == 1:
+            self._single_queries += 1
+            if self._single_queries == _REPEATED and self.table.nbytes > _CACHED_BYTES:
+                self._coarse = _in_bytes(self.table, threads)
+
+        def search(job: int) -> None:
+            group, part = divmod(job, parts)
+            chosen = slice(group * _GROUP, (group + 1) * _GROUP)
+            span = range(size * part // parts, size * (part + 1) // parts)
+            if len(queries) == 1:
+                self._search_one(queries, span, scores[part, 0], rows[part, 0])
+            else:
+                self._search_many(queries[chosen], span, scores[part, chosen], rows[part, chosen])
+
+        threads.run(search, groups * parts)
+        indptr = np.arange(len(queries) + 1) * parts * k
+        cells = np.hstack(list(scores)).ravel(), np.hstack(list(rows)).ravel(), indptr
+        found = compact(Matrix(cells, shape=(len(queries), size)))
+        found = best_only(found, k) if parts > 1 else keep_cells(found, np.isfinite(found.data))
+        found.sort_indices()
+        return found
+
+    def score(self, queries: Array, pairs: Matrix) -> Matrix:
+        """The score of each stored cell of `pairs`, which has a row for each query."""
+        products = np.empty(pairs.nnz, np.float32)
+        scan.dot_pairs(self.table, queries, pairs.indptr, pairs.indices, products)
+        return with_data(pairs, products * self.scale[pairs.indices] + self.bias[pairs.indices])
+
+    def _search_one(self, query: Array, span: range, scores: Array, rows: Array) -> None:
+        scan.keep_best_of_one(
+            self.table, self.scale, self.bias, span.start, span.stop, query, *self._coarse, scores, rows
+        )
+
+    def _search_many(self, queries: Array, span: range, scores: Array, rows: Array) -> None:
+        blocks = aligned(len(queries) + LANES, self.table.shape[1])
+        floors = np.full(len(queries) + 2 * LANES, np.inf, np.float32)
+        floors[: len(queries)] = -np.inf
+        scan.keep_best(self.table, self.scale, self.bias, span.start, span.stop, queries, blocks, floors, scores, rows)
+
+
+def _in_bytes(table: Array, threads: ThreadPool) -> tuple[Array, Array]:
+    """The rows rounded to int8, and for each the size of a step and a bound on the length of its error."""
+    coarse = np.empty(table.shape, np.int8)
+    steps = np.empty((len(table), 2), np.float32)
+
+    def round_off(start: int, end: int) -> None:
+        rows = table[start:end]
+        step = np.abs(rows).max(axis=1) / 127
+        rounded = np.rint(rows * reciprocal(step)[:, None])
+        coarse[start:end] = rounded
+        steps[start:end] = np.column_stack([step, row_norms(rows - rounded * step[:, None]) + step / 8])
+
+    threads.split(round_off, len(table), 512)
+    return coarse, steps

@@ -1,0 +1,186 @@
+"""The default ranking objective: a softmax over cosines, against negatives that a batch of items shares."""
+
+import numpy as np
+
+from pathemb.arrays import Array, aligned, column_counts, reciprocal, row_counts, row_norms, width_of
+from pathemb.features.bags import Block, bag_sizes, gather
+from pathemb.features.pooling import pool_features
+from pathemb.graph import Graph
+from pathemb.history import Parameter
+from pathemb.kernels import pool, softmax
+from pathemb.ranking.queries import Scoring
+from pathemb.settings import ResolvedSettings
+from pathemb.tasks.task import Task
+from pathemb.threads import Job, ThreadPool
+from pathemb.training.objectives.base import Chunk, Pacing
+from pathemb.training.objectives.ranking import TASK_LOSS, TASK_STREAM, RankingObjective
+from pathemb.training.sampling.paths import alias_table
+
+BATCH = 256
+_ITEMS_AT_ONCE = 16_384
+_START_SPREAD = 0.2  # The standard deviation of a starting vector's entries.
+_ITEMS_PER_BATCH = 16_384  # A step has a batch for every so many items, whatever the number of threads.
+
+
+class SoftmaxObjective(RankingObjective):
+    """Each step finds the gradients of a few batches side by side, and then applies them by Adagrad."""
+
+    trains_in_passes = True
+    start_range = _START_SPREAD * 3**0.5
+
+    def __init__(self, graph: Graph, task: Task, settings: ResolvedSettings) -> None:
+        super().__init__(graph, task, settings)
+        self.samples = settings.passes * max(len(task.labelled), 2 * BATCH)
+        self.pacing = Pacing(self._work_per_item() + settings.task_negatives / 32, least_chunks=settings.passes)
+        self._blocks = self._feature_blocks(graph)  # Bags are gathered a batch at a time, which spares a copy.
+        self._bag_sizes = bag_sizes(self._blocks, np.arange(len(task.items)))
+        self._term_counts = self._bag_sizes + row_counts(task.labels)
+        self.targets = self._targets()
+        self.focus(task.item_weights)
+
+        self._popularity_weight = np.ones(1, np.float32)
+        self._squares = np.zeros(self._layout.size, np.float32)
+        self._type_squares = np.zeros_like(self._type_weights)
+        self._popularity_squares = np.zeros(1, np.float32)
+        self.parameters |= {
+            "popularity_weight": Parameter(self._popularity_weight, "nothing"),
+            "squares": Parameter(self._squares, "row"),
+            "type_squares": Parameter(self._type_squares, "node type"),
+            "popularity_squares": Parameter(self._popularity_squares, "nothing"),
+        }
+
+        batches = int(np.clip(len(task.labelled) // _ITEMS_PER_BATCH // 2 * 2, 2, 32))
+        width = width_of(settings.dim)
+        self._terms = np.empty((batches, 0), softmax.TERM)
+        self._vectors = aligned(batches, 2 * BATCH + settings.task_negatives, width)
+        self._heads = np.full(self._layout.size, -1, np.int32)
+        self.workspaces = [
+            softmax.new_workspace(settings.task_negatives, len(graph.nodes), width) for _ in range(batches)
+        ]
+
+    def focus(self, weights: Array) -> None:
+        self._cumulative = np.cumsum(np.where(self.task.item_weights > 0, weights, 0), dtype=np.float64)
+
+    def initialise(self, table: Array, fresh: Array, threads: ThreadPool) -> None:
+        """Each fresh target starts along its items' features: a random projection of its TF-IDF profile."""
+        task = self.task
+        if task.target_type in self._features:  # Its rows would be read and written at once.
+            return
+        targets = table[self._target_rows]
+        chosen = fresh[self._target_rows] & (column_counts(task.labels) > 0)
+        targets *= np.where(chosen, np.float32(1e-6), 1)[:, None]  # Not zero, which has no direction to learn from.
+        weights = task.item_weights
+        factors = chosen.astype(np.float32)
+        for first in range(0, len(task.items), _ITEMS_AT_ONCE):
+            items = np.arange(first, min(first + _ITEMS_AT_ONCE, len(task.items)))
+            pooled = pool_features(self._blocks, items, table, threads)
+            pooled *= (weights[items] * reciprocal(row_norms(pooled)))[:, None]
+            pool.spread_rows(task.labels.indptr[first:], task.labels.indices, factors, pooled, targets)
+        length = np.float32(_START_SPREAD * np.sqrt(self._settings.dim))
+        targets *= np.where(chosen, length * reciprocal(row_norms(targets)), 1)[:, None]
+
+    def train(self, table: Array, chunk: Chunk, threads: ThreadPool, spare: list[Job]) -> dict[str, float]:
+        random = chunk.random(TASK_STREAM)
+        per_step = len(self.workspaces)
+        items = self._draw_items(chunk.share_of(self.samples), random)
+        batches = np.array_split(items, -(-len(items) // (BATCH * per_step)) * per_step)
+        most_terms = max(int(self._term_counts[batch].sum()) for batch in batches) + self._settings.task_negatives
+        if most_terms > self._terms.shape[1]:
+            self._terms = np.empty((per_step, 2 * most_terms), softmax.TERM)
+        loss = 0.0
+        for start in range(0, len(batches), per_step):
+            counts = self.find_gradients(table, batches[start : start + per_step], random, threads)
+            self._apply_gradients(table, counts, threads)
+            loss += self._total("loss")
+        return {TASK_LOSS: float(loss / row_counts(self.task.labels)[items].sum())}
+
+    def find_gradients(
+        self, table: Array, batches: list[Array], random: np.random.Generator, threads: ThreadPool
+    ) -> Array:
+        """Returns how many terms each batch noted."""
+        counts = np.zeros(len(batches), np.int64)
+        seeds = random.integers(2**62, size=len(batches)).tolist()
+        weights = softmax.Weights(
+            types=self._type_weights,
+            popularity=self._popularity_weight[0],
+            sharpness=1 / self._settings.temperature,
+            dropout=self._settings.dropout,
+        )
+
+        def find(n: int) -> None:
+            bags = gather(self._blocks, batches[n], self._bag_sizes[batches[n]])
+            gradients = softmax.Gradients(self._terms[n], self._vectors[n])
+            counts[n] = softmax.find_gradients(
+                table, bags, self.targets, batches[n], weights, seeds[n], gradients, self.workspaces[n]
+            )
+
+        threads.run(find, len(batches))
+        return counts
+
+    def scoring(self, table: Array, trained: Array) -> Scoring:
+        return Scoring(
+            feature_factors=self._feature_factors(trained, by_idf=True),
+            target_scale=reciprocal(row_norms(table[self._target_rows])),
+            target_bias=self._target_bias(trained, self._popularity_weight[0] * self.targets.popularity),
+            temperature=self._settings.temperature,
+            ignore_feature_weights=self._settings.ignore_feature_weights,
+        )
+
+    def _feature_blocks(self, graph: Graph) -> list[Block]:
+        """The features by their idf, and each item's own node, so that a later link to it points at its targets."""
+        task = self.task
+        parts = [(node_type, matrix, 1.0) for node_type, matrix in self._features.items()]
+        if self._settings.own_weight and (own := task.own_nodes(graph.nodes)) is not None:
+            parts.append((str(task.item_type), own, self._settings.own_weight))
+        return [
+            self._block(node_type, matrix)._replace(factors=weight * task.idf(node_type))
+            for node_type, matrix, weight in parts
+        ]
+
+    def _targets(self) -> softmax.Targets:
+        counts = self.task.popularity()
+        chances = np.where(counts > 0, counts**self._settings.task_noise_power, 0)
+        expected_draws = self._settings.task_negatives * chances / chances.sum()
+        return softmax.Targets(
+            indptr=self.task.labels.indptr,
+            indices=self.task.labels.indices,
+            negatives=alias_table(chances),
+            popularity=np.log(np.maximum(counts, counts[counts > 0].min() / 2)).astype(np.float32),
+            log_draws=np.log(np.maximum(expected_draws, 1e-30)).astype(np.float32),
+            first_row=self._target_rows.start,
+        )
+
+    def _draw_items(self, count: int, random: np.random.Generator) -> Array:
+        """One item from each of `count` equal strata of weight, in random order."""
+        strata = (np.arange(count) + random.random(count)) * (self._cumulative[-1] / count)
+        return random.permutation(np.searchsorted(self._cumulative[:-1], strata, side="right").astype(np.int32))
+
+    def _apply_gradients(self, table: Array, counts: Array, threads: ThreadPool) -> None:
+        settings = self._settings
+        gradients = softmax.Gradients(self._terms, self._vectors)
+        owners = min(threads.size, len(counts))
+        rate = settings.task_rate * np.sqrt(settings.dim)
+
+        def apply(number: int) -> None:
+            owner = softmax.Owner(
+                number=number,
+                owners=owners,
+                heads=self._heads,
+                chain=np.empty(counts.sum(), softmax.LINK),
+                gradient=aligned(table.shape[1]),
+            )
+            softmax.apply_gradients(table, self._squares, gradients, counts, rate, settings.task_l2, owner)
+
+        threads.run(apply, owners)
+        type_slopes = np.sum([workspace.type_slopes for workspace in self.workspaces], axis=0)
+        _adagrad(self._type_weights, self._type_squares, type_slopes, settings.type_rate)
+        popularity_slope = np.array([self._total("popularity_slope")])
+        _adagrad(self._popularity_weight, self._popularity_squares, popularity_slope, settings.target_bias_rate)
+
+    def _total(self, name: str) -> float:
+        return float(sum(workspace.totals[name][0] for workspace in self.workspaces))
+
+
+def _adagrad(values: Array, squares: Array, slopes: Array, rate: float) -> None:
+    squares += slopes**2
+    values -= rate * slopes / np.sqrt(squares + 1e-12)

@@ -1,0 +1,1 @@
+"""Drawing pairs along meta-paths, and dealing them out to threads."""
