@@ -5,9 +5,8 @@ import networkx as nx
 import pathemb
 
 network = nx.davis_southern_women_graph()
-nx.set_node_attributes(
-    network, {node: "Event" if side else "Woman" for node, side in network.nodes(data="bipartite")}, "type"
-)
+for _, attributes in network.nodes(data=True):
+    attributes["type"] = "Event" if attributes["bipartite"] == 1 else "Woman"
 
 model = pathemb.train(pathemb.load(network), dim=16)
 pathemb.write(model, network)

@@ -1,4 +1,4 @@
-"""NetworkX graphs, and the files that NetworkX reads."""
+"""NetworkX graphs, and graph files: GraphML, GEXF, GML, JSON, Pajek, and adjacency and edge lists."""
 
 from pathemb_networkx.adapter import NetworkXAdapter
 

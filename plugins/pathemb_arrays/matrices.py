@@ -1,0 +1,63 @@
+"""Sparse matrices, Matrix Market files and ``edge_index`` arrays, whose nodes are numbered."""
+
+import io
+import re
+from pathlib import Path
+from typing import Any
+
+import scipy.io
+from scipy import sparse
+
+from pathemb.plugin import Array, PathembError
+from pathemb_arrays.edge_table import EdgeTable, Ends
+from pathemb_networkx.formats.content import decode_text, read_bytes
+
+# Network Repository writes one % for two.
+_BANNER = re.compile(r"%+ ?MatrixMarket", re.IGNORECASE)
+
+
+def from_matrix(matrix: Any, first_key: int = 0) -> EdgeTable:
+    """An edge from its row to its column for each cell that is not 0."""
+    if matrix.ndim != 2 or matrix.dtype.kind not in "biuf":
+        raise PathembError(
+            f"A matrix of shape {matrix.shape} and type {matrix.dtype} is not a graph. It needs two dimensions and "
+            "real numbers."
+        )
+    cells = sparse.coo_array(matrix)
+    row_count, column_count = cells.shape
+    is_edge = cells.data != 0
+    return EdgeTable(
+        Ends.from_positions(cells.row[is_edge], row_count, first_key),
+        Ends.from_positions(cells.col[is_edge], column_count, first_key),
+        {"weight": cells.data[is_edge]},
+        lists_both_ways=True,
+        shape=(row_count, column_count),
+    )
+
+
+def from_edge_index(edge_index: Array) -> EdgeTable:
+    """PyTorch Geometric's layout: a row of sources above a row of targets."""
+    if edge_index.min(initial=0) < 0:
+        raise PathembError(f"The edge_index has the node {edge_index.min()}. Number the nodes from 0.")
+    sources, targets = (Ends.from_positions(row, int(row.max()) + 1 if len(row) else 0) for row in edge_index)
+    return EdgeTable(sources, targets, lists_both_ways=True)
+
+
+def is_matrix_market(path: Path) -> bool:
+    """False for a plain edge file that only has the ending."""
+    return not path.is_file() or bool(_BANNER.search(read_bytes(path, 4096).replace(b"\0", b"").decode("latin-1")))
+
+
+def read_matrix_market(path: Path) -> EdgeTable:
+    """The nodes are numbered from 1, as in the file."""
+    try:
+        text = decode_text(read_bytes(path))
+        content = ("%%MatrixMarket" + _BANNER.split(text, 1)[-1].replace("\r\n", "\n").replace("\r", "\n")).encode()
+        _, _, entry_count, *_ = scipy.io.mminfo(io.BytesIO(content))
+        if entry_count > 2 * len(content):  # scipy makes room for them all before it reads any.
+            raise ValueError(f"its size line promises {entry_count:,} entries, far more than it has")
+        matrix = scipy.io.mmread(io.BytesIO(content))
+    except (ValueError, OverflowError) as error:
+        cause = str(error)[:240].rstrip(".")
+        raise PathembError(f"Cannot read {path} as Matrix Market: {cause}. Correct the file.") from error
+    return from_matrix(matrix, first_key=1)
