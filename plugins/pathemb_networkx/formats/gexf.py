@@ -58,11 +58,7 @@ class GEXF(WritableFormat):
     def annotate(self, content: bytes, annotation: Annotation) -> bytes:
         root = xml_tree.parse(content, "gexf", keep_comments=True)
         graph = xml_tree.first_graph(root)
-        declared = {node.get("id"): node for node in graph.iter("{*}node")}
-        for name in map(str, annotation.nodes):
-            if name not in declared:  # Only edges mention it.
-                declared[name] = add_child(_child(graph, "nodes", before=graph.find("{*}edges")), "node", {"id": name})
-        nodes = [declared[str(name)] for name in annotation.nodes]
+        nodes = xml_tree.node_elements(_child(graph, "nodes", before=graph.find("{*}edges")), annotation.nodes)
         for name, values in annotation.columns.items():
             _remove_attribute(graph, "node", name)
             _add_attribute(graph, name, nodes, values)

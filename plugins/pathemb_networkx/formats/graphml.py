@@ -61,11 +61,7 @@ class GraphML(WritableFormat):
     def annotate(self, content: bytes, annotation: Annotation) -> bytes:
         root = xml_tree.parse(content, "graphml", keep_comments=True)
         graph = xml_tree.first_graph(root)
-        declared = {node.get("id"): node for node in graph.iter("{*}node")}
-        for name in map(str, annotation.nodes):
-            if name not in declared:  # Only edges mention it.
-                declared[name] = add_child(graph, "node", {"id": name})
-        nodes = [declared[str(name)] for name in annotation.nodes]
+        nodes = xml_tree.node_elements(graph, annotation.nodes)
         for name, values in annotation.columns.items():
             _set_attribute(root, "node", name, nodes, values)
         for name, text in annotation.notes.items():

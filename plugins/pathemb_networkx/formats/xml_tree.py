@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import count
 from typing import Any, TypeAlias
@@ -59,6 +59,15 @@ def add_child(
     if before is not None:
         before.addprevious(child)
     return child
+
+
+def node_elements(parent: Element, nodes: Sequence[Hashable]) -> list[Element]:
+    """The element of each node, at any depth. A node that only edges mention gets one."""
+    declared = {element.get("id"): element for element in parent.iter("{*}node")}
+    for name in map(str, nodes):
+        if name not in declared:
+            declared[name] = add_child(parent, "node", {"id": name})
+    return [declared[str(name)] for name in nodes]
 
 
 def remove(elements: Iterable[Element]) -> None:
