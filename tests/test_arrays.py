@@ -203,10 +203,17 @@ def test_what_scipy_saved(layout):
     assert weights("m.mtx.gz") == {(1, 2): 2, (2, 1): 3}
 
 
-@pytest.mark.parametrize("body", ["2 2 2\n1 2 1", "2 2 1\n1 3 1", "2 2 9000000000000\n1 2 1", "2 2 1\n1 2 x", ""])
+@pytest.mark.parametrize(
+    "body", ["2 2 2\n1 2 1", "2 2 1\n1 3 1", "2 2 9000000000000\n1 2 1", "2 2 1\n1 2 1,5", "2 2 1\n1 2 3 4", ""]
+)
 def test_a_broken_matrix_market_file_gets_one_message(cli, body):
     Path("m.mtx").write_text(f"%%MatrixMarket matrix coordinate real general\n{body}")
     assert cli("inspect", "m.mtx").fails_with("m.mtx")
+
+
+def test_matrix_market_values_are_not_cut_to_the_declared_type():
+    Path("m.mtx").write_text("%%MatrixMarket matrix coordinate integer general\n2 2 1\n1 2 1.5 ")
+    assert weights("m.mtx") == {(1, 2): 1.5}
 
 
 def test_each_vector_belongs_to_its_row():

@@ -14,6 +14,8 @@ from pathemb_networkx.formats.content import decode_text, read_bytes
 
 # Network Repository writes one % for two.
 _BANNER = re.compile(r"%+ ?MatrixMarket", re.IGNORECASE)
+_HEADER = re.compile(rf"{_BANNER.pattern}(?P<kind>.*)\n([ \t]*(%.*)?\n)*[ \t]*\d[\d \t]*\n", re.IGNORECASE)
+_NUMBER = r"[-+]?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?"
 
 
 def from_matrix(matrix: Any, first_key: int = 0) -> EdgeTable:
@@ -51,8 +53,7 @@ def is_matrix_market(path: Path) -> bool:
 def read_matrix_market(path: Path) -> EdgeTable:
     """The nodes are numbered from 1, as in the file."""
     try:
-        text = decode_text(read_bytes(path))
-        content = ("%%MatrixMarket" + _BANNER.split(text, 1)[-1].replace("\r\n", "\n").replace("\r", "\n")).encode()
+        content = _strictly_spelled(decode_text(read_bytes(path))).encode()
         _, _, entry_count, *_ = scipy.io.mminfo(io.BytesIO(content))
         if entry_count > 2 * len(content):  # scipy makes room for them all before it reads any.
             raise ValueError(f"its size line promises {entry_count:,} entries, far more than it has")
@@ -61,3 +62,23 @@ def read_matrix_market(path: Path) -> EdgeTable:
         cause = str(error)[:240].rstrip(".")
         raise PathembError(f"Cannot read {path} as Matrix Market: {cause}. Correct the file.") from error
     return from_matrix(matrix, first_key=1)
+
+
+def _strictly_spelled(text: str) -> str:
+    """The file as scipy needs it, with every line checked.
+
+    scipy reads 1,5 as 1, passes over extra values, and crashes if the last line has either and no line end.
+    """
+    text = text.replace("\r\n", "\n").replace("\r", "\n") + "\n"
+    header = _HEADER.search(text)
+    if header is None:
+        raise ValueError("it has no size line below its first line")
+    kind = header["kind"].lower().replace("integer", "real").split()
+    entry = r"\d+[ \t]+\d+" if "pattern" in kind else rf"\d+[ \t]+\d+[ \t]+{_NUMBER}"
+    if "array" in kind:
+        entry = _NUMBER
+    wrong = re.compile(rf"^(?![ \t]*({entry}[ \t]*)?$).+", re.MULTILINE | re.ASCII).search(text, header.end())
+    if wrong:
+        line = text.count("\n", 0, wrong.start()) + 1
+        raise ValueError(f"line {line} is {wrong[0][:60]!r}, which is no entry of a {' '.join(kind[1:3])} matrix")
+    return f"%%MatrixMarket {' '.join(kind)}{text[header.end('kind') :]}"
