@@ -69,7 +69,7 @@ def _for_networkx(token: re.Match[str]) -> str:
         value = value.replace("\r", "").replace("\n", "&#10;") + "\n" * value.count("\n")
     elif key not in _STRUCTURE and value.lower().lstrip("+-") in ("nan", "inf"):
         value = value.upper()
-    else:
+    elif not value.isdigit():
         value = re.sub(r"^([+-]?\d+)([eE])", r"\1.0\2", value)
     if key.startswith("_"):
         key = f"x{key}"
