@@ -1,58 +1,69 @@
+"""Tables as people save them: their separators, quotes, headers, encodings and formats."""
+
 import csv
 import gzip
+import json
+import os
+import threading
+from datetime import date
 from pathlib import Path
 from unittest import mock
 
+import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 
 import pathemb
 from pathemb import PathembError
-from pathemb_text import scanner
+from pathemb_text import source
 from tests.graphs import contents, edges_of
+from tests.tables import advised, counts, pairs, roles, saved, skipped, workbook
 
 PAPERS = 'paper,year,venue,title\n007,2020,VIS,"Graphs, drawn"\nNA,2021,,Trees drawn\n1e5,2021,Vis,\n'
-WROTE = "paper,author,weight\n007,null,1.5\n007,Ada Byron,\nNA,null,2\n"
+WROTE = "paper,author,weight\n007,null,1.5\n007,Zoë Byron,\nNA,null,2\n"
 VARIANTS = {
     "crlf and bom": lambda text: "\ufeff" + text.replace("\n", "\r\n"),
+    "cr": lambda text: text.replace("\n", "\r"),
     "semicolons": lambda text: text.replace(",", ";").replace("; ", ", ").replace("1.5", "1,5"),
     "tabs": lambda text: text.replace(",", "\t").replace("\t ", ", "),
-    "title": lambda text: "Export of paper data\n\n" + text,
+    "double colons": lambda text: text.replace(",", "::").replace(":: ", ", "),
+    "title": lambda text: 'Export of "paper data\n\n' + text,
     "excel": lambda text: "sep=,\n" + text + ",,\n\n",
+    "trailing separators": lambda text: text.replace("\n", ",,\n"),
     "comments": lambda text: "# made, by hand\n" + text + "# the end\n",
     "upper case": lambda text: text.split("\n", 1)[0].upper() + "\n" + text.split("\n", 1)[1],
+    "repeated header": lambda text: text + text.split("\n", 1)[0],
     "padding": lambda text: text.replace(",", ", ").replace(",  ", ", "),
+    "utf-16": lambda text: text.encode("utf-16"),
+    "windows-1252": lambda text: text.encode("cp1252"),
+    "gzip": lambda text: gzip.compress(text.encode()),
 }
 
 
 def load(papers=PAPERS, wrote=WROTE, **options):
-    Path("papers.csv").write_bytes(papers.encode())
-    Path("wrote.csv").write_bytes(wrote.encode())
-    return pathemb.load(
-        ["papers.csv:paper=Paper", "wrote.csv:paper=Paper,author=Author"],
-        text="Paper.title",
-        category=["Paper.venue", "Paper.year"],
-        **options,
-    )
+    tables = [saved("papers.csv:paper=Paper", papers), saved("wrote.csv:paper=Paper,author=Author", wrote)]
+    return pathemb.load(tables, text="Paper.title", category=["Paper.venue", "Paper.year"], **options)
 
 
-def test_the_clean_tables():
-    nodes, edges = contents(load())
-    assert nodes == {
+def property_of(graph, node_type, name):
+    return graph.properties[node_type][name].to_list()
+
+
+def test_the_clean_tables_give_their_nodes():
+    assert contents(load())[0] == {
         "Paper": {"007", "NA", "1e5"},
-        "Author": {"null", "Ada Byron"},
+        "Author": {"null", "Zoë Byron"},
         "Word": {"graphs", "drawn", "trees"},
         "Venue": {"vis"},
         "Year": {2020, 2021},
     }
-    assert {key[3:]: w for key, w in edges.items() if key[1] == "wrote"} == {
-        ("007", "null"): 1.5,
-        ("007", "Ada Byron"): 1,
-        ("NA", "null"): 2,
-    }
+
+
+def test_the_clean_tables_give_their_weights():
+    assert pairs(load(), "wrote") == {("007", "null"): 1.5, ("007", "Zoë Byron"): 1, ("NA", "null"): 2}
 
 
 @pytest.mark.parametrize("variant", VARIANTS)
@@ -60,38 +71,73 @@ def test_a_variant_gives_the_clean_result(variant):
     assert contents(load(VARIANTS[variant](PAPERS), VARIANTS[variant](WROTE))) == contents(load())
 
 
-def test_gzip_parquet_and_data_frames():
-    columns = {"paper": [1, 1, 2], "author": ["a", "b", "a"], "n": [1.0, None, 3.0]}
-    expected = {("Paper", "wrote", "Author", *pair): w for pair, w in {(1, "a"): 1, (1, "b"): 1, (2, "a"): 3}.items()}
-    pl.DataFrame(columns).write_parquet("wrote.parquet")
-    keys = ":paper=Paper,author=Author"
-    for source in (
-        "wrote.parquet" + keys,
-        {"wrote" + keys: pl.DataFrame(columns)},
-        {"wrote" + keys: pd.DataFrame(columns)},
-    ):
-        assert edges_of(pathemb.load(source, weight="n")) == expected
-    Path("links.tsv.gz").write_bytes(gzip.compress(b"source\ttarget\na\tb\n"))
-    assert edges_of(pathemb.load("links.tsv.gz")) == {("Node", "LINK", "Node", "a", "b"): 1}
+COLUMNS = {"paper": [1, 1, 2], "author": ["a", "b", "a"], "n": [1.0, None, 3.0]}
+WRITERS = {
+    "wrote.parquet": pl.DataFrame.write_parquet,
+    "wrote.pq": pl.DataFrame.write_parquet,
+    "wrote.arrow": pl.DataFrame.write_ipc,
+    "wrote.jsonl": pl.DataFrame.write_ndjson,
+    "wrote.dump": pl.DataFrame.write_json,
+    "wrote.xlsx": lambda frame, name: workbook(name, Data=[["Title"], [], frame.columns, *frame.rows()]),
+}
+EXPECTED = {(1, "a"): 1, (1, "b"): 1, (2, "a"): 3}
 
 
-def test_choosing_types_and_relations():
-    assert {relation.name for relation in load(types="Paper").relations} == {"title", "venue", "year"}
-    with pytest.raises(PathembError, match="Did you mean 'wrote'"):
-        load(relations="write")
+@pytest.mark.parametrize("name", WRITERS)
+def test_formats_that_know_numbers_keep_integer_keys(name):
+    WRITERS[name](pl.DataFrame(COLUMNS), name)
+    assert pairs(pathemb.load(f"{name}:paper=Paper,author=Author", weight="n"), "wrote") == EXPECTED
+
+
+@pytest.mark.parametrize(
+    "frame", [pl.DataFrame(COLUMNS), pl.LazyFrame(COLUMNS), pd.DataFrame(COLUMNS).set_index("paper")], ids=type
+)
+def test_data_frames(frame):
+    assert pairs(pathemb.load({"wrote:paper=Paper,author=Author": frame}, weight="n"), "wrote") == EXPECTED
+
+
+def test_a_parquet_table_in_parts():
+    Path("wrote.parquet").mkdir()
+    for number, part in enumerate(pl.DataFrame(COLUMNS).iter_slices(2)):
+        part.write_parquet(f"wrote.parquet/part-{number}.parquet")
+    assert pairs(pathemb.load("wrote.parquet:paper=Paper,author=Author", weight="n")) == EXPECTED
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")
+@pytest.mark.parametrize("name", ["pipe", "pipe:1=Node,2=Node"])
+def test_a_pipe_is_read_once(name):
+    os.mkfifo("pipe")
+    threading.Thread(target=Path("pipe").write_text, args=["a b\nb c\n"], daemon=True).start()
+    assert pairs(pathemb.load(name)) == {("a", "b"): 1, ("b", "c"): 1}
+
+
+def test_the_sheet_with_the_named_columns_is_read_and_the_others_are_reported():
+    workbook("b.xlsx", Notes=[["Read me"]], Old=[["a", "b"], ["x", "y"]], New=[["a", "b"], ["x", "z"]])
+    assert skipped(pathemb.load("b.xlsx:a=A,b=B")) == {"sheets other than Old": 2}
+    assert pairs(pathemb.load("b.xlsx:a=A,b=B", sheet="new")) == {("x", "z"): 1}
 
 
 @pytest.mark.parametrize(
     ("changed", "message"),
     [
         ({"papers": PAPERS + "NA,2022,VIS,Again\n"}, "Several Paper nodes share one key: 'NA'"),
-        ({"wrote": WROTE + "\nNA,,1\n"}, "wrote.csv, line 6: author is empty"),
+        ({"papers": PAPERS + ",2022,VIS,Nameless\n"}, "papers.csv, line 5: paper is empty"),
+        ({"wrote": WROTE + "\n,x,1\n"}, "wrote.csv, line 6: paper is empty"),
         ({"wrote": WROTE + "NA,Byron, Ada,1\n"}, "wrote.csv, line 5: more fields"),
         ({"wrote": WROTE + 'NA,"Ada,1\n'}, "wrote.csv, line 5: .*quotes"),
         *(({"wrote": WROTE + f"NA,x,{bad}\n"}, "wrote.csv, line 5: the weight") for bad in ("-1", "NaN", "inf", "abc")),
         ({"wrote": WROTE.replace("author", "autor")}, "Did you mean 'autor'"),
+        ({"wrote": WROTE.replace("weight", "author")}, "two columns are called 'author'"),
         ({"wrote": ""}, "wrote.csv is empty"),
+        ({"wrote": "paper,author\n"}, "wrote.csv has no rows"),
+        ({"wrote": b"PAR1\x15 cut short"}, "wrote.csv is not a whole table"),
+        ({"wrote": b"PK\x03\x04 cut short"}, "wrote.csv is not a workbook"),
+        ({"wrote": b"paper,author\n\x81,\x8d\n"}, "wrote.csv is not text"),
+        ({"wrote": gzip.compress(WROTE.encode())[:-9]}, "Cannot read wrote.csv"),
         ({"papers": PAPERS.replace("title", "name")}, "no Paper property 'title'"),
+        ({"weight": "wieght"}, "Did you mean 'weight'"),
+        ({"split": "autor=;"}, "Did you mean 'author'"),
+        ({"split": "author"}, "does not say where to split"),
     ],
 )
 def test_bad_tables(changed, message):
@@ -100,44 +146,263 @@ def test_bad_tables(changed, message):
 
 
 @given(
-    titles=st.lists(st.text('ab ,;\t"\n', max_size=12).map(lambda text: f"x{text}x"), min_size=1, max_size=30),
+    titles=st.lists(st.text('ab ,;\t"\n#', max_size=8).map(lambda text: f"x{text}x"), min_size=1, max_size=20),
     separator=st.sampled_from(",;\t"),
     ending=st.sampled_from(["\n", "\r\n"]),
     quoting=st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
 )
 def test_quoted_cells_come_back_wherever_the_pieces_are_cut(titles, separator, ending, quoting):
+    assume(separator != "\t" or not any("\t" in title and "\n" in title for title in titles))
+
     def write(*extra):
         with Path("t.csv").open("w", newline=ending) as file:
             writer = csv.writer(file, delimiter=separator, quoting=quoting, lineterminator="\n")
             writer.writerows([("id", "title"), *enumerate(titles), *extra])
 
-    with mock.patch.object(scanner, "_CHUNK", 32):
+    with mock.patch.object(source, "_PIECE", 64):
         write()
-        assert pathemb.load("t.csv:id=Paper").properties["Paper"]["title"].to_list() == titles
+        assert property_of(pathemb.load("t.csv:id=Paper"), "Paper", "title") == titles
         write(("", "no id"))
         with pytest.raises(PathembError, match=f"line {len(titles) + ''.join(titles).count(chr(10)) + 2}: id is empty"):
             pathemb.load("t.csv:id=Paper")
 
 
-def test_empty_quotes_hold_their_place_between_spaces():
-    Path("t.csv").write_text('"id" "venue" "year"\n"a" "" 2020\n"b" "VIS" 2021\n')
-    assert pathemb.load("t.csv:id=Paper").properties["Paper"]["venue"].to_list() == [None, "VIS"]
+@pytest.mark.parametrize(
+    ("text", "keys"),
+    [
+        ('song,year\n"# 1 hit",1\n" a",2\na,3\n"a ",4\n', ["# 1 hit", " a", "a", "a "]),
+        ('song,year\n"# 1 hit",1\n" a", 2\n a ,3\n', ["# 1 hit", " a", "a"]),
+        ('song,"first\nyear"\na,1\nb,2\n', ["a", "b"]),
+        ('song,year\n12" mix,1\nb,2\n7" mix,3\n', ['12" mix', "b", '7" mix']),
+        ('song\tyear\n"Hello\t1\nb\t2\n12"\t3\n"Quoted"\t4\n', ['"Hello', "b", '12"', "Quoted"]),
+        ('year\tsong\n1\t"Hello\n2\tb\n3\t12"\n', ['"Hello', "b", '12"']),
+        ('year\tsong\n1\t"Hello\nagain"\n2\tb\n', ["Hello\nagain", "b"]),
+        ("song,year\nx^2,1\n#tag,2\n", ["x^2", "#tag"]),
+        ('"song" "note" "year"\n"a b" "" 1\n"c"  "d" 2\n', ["a b", "c"]),
+    ],
+)
+def test_cells_are_read_as_rfc_4180_and_plain_tsv_say(text, keys):
+    assert list(pathemb.load(saved("t.txt:song=Song", text)).nodes["Song"]) == keys
 
 
 @pytest.mark.parametrize("cell", ['"never closed', '"a "b" c"'])
 def test_faulty_quotes_in_a_long_table(monkeypatch, cell):
-    monkeypatch.setattr(scanner, "_CHUNK", 32)
+    monkeypatch.setattr(source, "_PIECE", 64)
     rows = [f"{n},{cell if n == 20 else 'plain'}\n" for n in range(100)]
-    Path("t.csv").write_text("id,title\n" + "".join(rows))
     with pytest.raises(PathembError, match=r"line 22: .*Close the quotes"):
-        pathemb.load("t.csv:id=Paper")
+        pathemb.load(saved("t.csv:id=Paper", "id,title\n" + "".join(rows)))
 
 
-def test_text_stays_text_in_a_spreadsheet_and_comes_back():
-    graph = pathemb.load({"to:a=N,b=N": pl.DataFrame({"a": ["=1+1", "-5"], "b": ["@cmd", "'=x"]})})
-    pathemb.convert(graph, "graph.csv")
-    pathemb.write(pathemb.train(graph, dim=2, samples=100), "vectors.csv")
-    assert all(
-        ",=" not in (text := Path(name).read_text()) and "'@cmd" in text for name in ("graph.csv", "vectors.csv")
-    )
-    assert contents(pathemb.load("graph.csv")) == contents(graph)
+def test_a_long_shuffled_table_gives_each_relation_its_edges(monkeypatch):
+    monkeypatch.setattr(source, "_PIECE", 4096)
+    rows = np.unique(np.random.default_rng(0).integers(300, size=(3000, 3)), axis=0)
+    text = "".join(f"n{a},r{r},n{b}\n" for a, r, b in rows)
+    expected = {("Node", f"r{r}", "Node", f"n{a}", f"n{b}"): 1 for a, r, b in rows}
+    assert edges_of(pathemb.load(saved("t.csv", "source,relation,target\n" + text))) == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "options"),
+    [
+        ("1,2\n2,1\n", {}),
+        ("buyer,ware\n1,2\n2,1\n", {}),
+        ("Ratings of May\n\n1::2\n2::1\n", {}),
+        ("# 2 edges\n1 2\n2\t1\n", {}),
+        ("0,1\n1,2\n2,1\n", {"header": True}),
+    ],
+)
+def test_columns_by_position_with_or_without_a_header(text, options):
+    assert pairs(pathemb.load(saved("t.dat:1=A,2=B", text), **options)) == {("1", "2"): 1, ("2", "1"): 1}
+
+
+def test_a_header_that_lacks_the_name_of_the_first_column_gets_advice_by_position():
+    table = saved("t.csv:from=A,to=B", '"from" "to"\n"1" "a" "b"\n"2" "a" "c"\n')
+    assert pairs(advised(table)) == {("a", "b"): 1, ("a", "c"): 1}
+
+
+def test_any_column_can_have_any_role():
+    text = "n:x,when,is (a),b[0],of\n2,2020,KNOWS,7,Pet\n3,2021,OWNS,7,Car\n"
+    table = saved("t.csv:when=Year,b[0]=Thing,of=@type,is (a)=@relation,n:x=@weight", text)
+    assert edges_of(pathemb.load(table)) == {
+        ("Year", "KNOWS", "Pet", "2020", "7"): 2,
+        ("Year", "OWNS", "Car", "2021", "7"): 3,
+    }
+
+
+def test_a_key_that_has_two_types_cannot_be_named_without_one():
+    tables = [saved("n.csv:id=Thing,is=@type", "id,is\n1,Pet\n1,Car\n"), saved("e.csv:a=Thing,b=Thing", "a,b\n1,1\n")]
+    with pytest.raises(PathembError, match="several types have the key '1'"):
+        pathemb.load(tables)
+
+
+@pytest.mark.parametrize("time", ["RATED.at", "at", "3"])
+def test_edges_have_times(time):
+    graph = pathemb.load(saved("RATED.csv:u=U,m=M", "u,m,at\na,x,2021-01-01\nb,x,2020-01-01\n"), time=time)
+    assert graph.relations[0].times.tolist() == [2021, 2020]
+
+
+def test_only_the_named_one_of_a_columns_relations_has_times():
+    graph = pathemb.load(saved("t.csv", "source,type,target,at\na,R,b,5\na,S,b,6\n"), time="S.at")
+    assert [relation.times is not None for relation in graph.relations] == [False, True]
+
+
+RATINGS = "user,movie,stars\nann,up,5\nbob,up,3\n"
+
+
+def test_other_columns_of_an_edge_table_are_the_edges_though_a_key_is_unique():
+    graph = pathemb.load(saved("r.csv:user=User,movie=Movie", RATINGS), all_properties=True)
+    assert not graph.properties["User"]
+    assert roles(graph) == {"user": "key of User", "movie": "key of Movie", "stars": "ignored"}
+
+
+def test_a_column_of_an_edge_table_is_a_property_if_it_is_named_as_one():
+    graph = pathemb.load(saved("r.csv:user=User,movie=Movie", RATINGS), category="User.stars")
+    assert pairs(graph, "stars") == {("ann", 5): 1, ("bob", 3): 1}
+
+
+def test_a_column_that_differs_between_a_nodes_rows_is_no_property():
+    with pytest.raises(PathembError, match="Movie 'up' has several values of stars"):
+        pathemb.load(saved("r.csv:user=User,movie=Movie", RATINGS), category="Movie.stars")
+
+
+def test_what_is_left_out_is_counted():
+    text = "Export\nuser,movie,weight\n# note\nann,up,0\nbob,,1\ncy,up,1\n"
+    graph = pathemb.load(saved("r.csv:user=User,movie=Movie", text))
+    assert skipped(graph) == {
+        "lines above the table": 1,
+        "comment lines": 1,
+        "rows with an empty movie": 1,
+        "edges of weight 0": 1,
+    }
+    assert list(graph.nodes["User"]) == ["ann", "bob", "cy"]
+
+
+@pytest.mark.parametrize("columns", ["", ":source=User,target=Item"])
+def test_files_whose_names_start_alike_are_different_relations(columns):
+    tables = [saved(f"shop.{name}.csv{columns}", "source,target\na,b\n") for name in ("likes", "returns")]
+    assert counts(pathemb.load(tables))[1] == {"shop.likes": 1, "shop.returns": 1}
+
+
+@pytest.mark.parametrize("mark", ["NULL", "\\N", "NA", "nan", "null"])
+def test_a_mark_for_no_key_is_refused_with_a_command_that_skips_it(mark):
+    table = saved("t.csv:a=A,b=B", f"a,b\n1,2\n1,{mark}\n")
+    with pytest.raises(PathembError, match="line 3: the key"):
+        pathemb.load(table)
+    assert pairs(advised(table)) == {("1", "2"): 1}
+    assert ("1", mark) in pairs(pathemb.load(table, missing=[]))
+
+
+@pytest.mark.parametrize("cells", [["a;b", "c;d;e", "f"], ["a|b", "b|c"], ["A B::C", "D"], ["A., B., C.", "D., E."]])
+def test_keys_that_look_like_lists_are_refused_with_a_command_that_splits_them(cells):
+    pl.DataFrame({"p": range(len(cells)), "a": cells}).write_csv("t.csv")
+    assert all(key.strip("ABCDEabcdef. ") == "" for key in advised("t.csv:p=P,a=A").nodes["A"])
+    assert list(pathemb.load("t.csv:p=P,a=A", split="a=").nodes["A"]) == cells
+
+
+@pytest.mark.parametrize("cells", [["Wang, Wei", "Wang, Li", "Plato"], ["Gene::1", "Gene::2"], ["a|1", "a|2", "b|1"]])
+def test_names_that_only_have_a_separator_in_them_stay_whole(cells):
+    graph = pathemb.load({"t:p=P,a=A": pl.DataFrame({"p": range(len(cells)), "a": cells})})
+    assert list(graph.nodes["A"]) == cells
+
+
+def test_lists_as_python_writes_them_need_no_option():
+    pd.DataFrame({"p": ["x", "y"], "a": [["Wang, Wei", "O'Neil"], []]}).to_csv("t.csv")
+    assert pairs(pathemb.load("t.csv:p=P,a=A")) == {("x", "Wang, Wei"): 1, ("x", "O'Neil"): 1}
+
+
+def test_how_to_split_is_remembered_for_later_tables():
+    graph = pathemb.load(saved("t.csv:p=P,a=A", "p,a\nx,b;c\n"), split=["a=;"])
+    assert graph.provenance.options == {"split": {"a": ";"}}
+
+
+WORKS = [
+    {"id": "W1", "year": 2020, "index": {f"w{n}": [n] for n in range(300)}, "refs": ["W2"], "authorships": [
+        {"author": {"id": "A1", "name": "Ann"}, "places": [{"id": "I1"}, {"id": "I2"}], "share": 3},
+        {"author": {"id": "A2", "name": "Bo"}, "places": [{"id": "I3"}], "share": 0.5},
+    ]},
+    {"id": "W2", "refs": [], "authorships": [{"author": {"id": None}}, {"author": {"id": "A1", "name": "Ann"}}]},
+    {"id": "W3", "year": "unknown"},
+]  # fmt: skip
+JSON_FORMS = {
+    "lines": "".join(json.dumps(work) + "\n\n" for work in WORKS),
+    "list": json.dumps(WORKS, indent=1),
+    "answer": json.dumps({"meta": {"count": 3}, "groups": [{"n": n} for n in range(9)], "results": WORKS}),
+}
+
+
+@pytest.mark.parametrize("form", JSON_FORMS)
+def test_a_field_inside_lists_and_records(form):
+    table = saved("works.jsonl:id=Paper,authorships.author.id=Author", JSON_FORMS[form])
+    graph = pathemb.load(table, weight="authorships.share")
+    assert pairs(graph) == {("W1", "A1"): 3, ("W1", "A2"): 0.5, ("W2", "A1"): 1}
+    assert list(graph.nodes["Paper"]) == ["W1", "W2", "W3"]
+
+
+def test_fields_of_one_list_stay_together():
+    table = saved("w.jsonl:authorships.author.id=Author,authorships.places.id=Place", JSON_FORMS["lines"])
+    assert set(pairs(pathemb.load(table))) == {("A1", "I1"), ("A1", "I2"), ("A2", "I3")}
+
+
+def test_fields_inside_lists_can_be_properties(monkeypatch):
+    table = saved("w.jsonl:id=Paper,authorships.author.id=Author", JSON_FORMS["lines"])
+    monkeypatch.setattr(source, "_PIECE", 8)  # Later pieces then lack fields.
+    graph = pathemb.load(table, category=["Author.name", "Paper.authorships.places.id"])
+    assert set(pairs(graph, "name")) == {("A1", "ann"), ("A2", "bo")}
+    assert set(pairs(graph, "authorships.places.id")) == {("W1", "i1"), ("W1", "i2"), ("W1", "i3")}
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('{"id": 1}\n{"id": 2,}\n', "line 2: this is not JSON"),
+        ('{"id": 1}\n{"id": 2}\n[3]\n', "line 3: this is not a JSON object"),
+        ('{"id": ' + "[" * 100_000 + "]" * 100_000 + "}", "deeper than the limit"),
+        ("[]", "has no rows"),
+        ('{"id": {"a": 1}}', "Did you mean 'id.a'"),
+    ],
+    ids=lambda text: text[:20],
+)
+def test_bad_json(text, message):
+    with pytest.raises(PathembError, match=message):
+        pathemb.load(saved("w.jsonl:id=Paper", text))
+
+
+@pytest.mark.parametrize("holder", ["parquet", "pandas"])
+def test_vectors_numbers_and_dates_stay_properties(holder):
+    vectors = np.array([[0.5, 1], [2, 3]], np.float32)
+    columns = {"id": ["a", "b"], "size": [1.5, 2.0], "day": [date(2020, 1, 2), date(2021, 3, 4)]}
+    pl.DataFrame({**columns, "vector": vectors}).write_parquet("n.parquet")
+    tables = "n.parquet:id=N" if holder == "parquet" else {"n:id=N": pd.DataFrame({**columns, "vector": list(vectors)})}
+    found = {name: values.to_list() for name, values in pathemb.load(tables).properties["N"].items()}
+    assert found == {"size": columns["size"], "day": columns["day"], "vector": vectors.tolist()}
+
+
+def test_text_becomes_numbers_where_nothing_is_lost():
+    text = "id;zip;count;size;vector\na;007;1;1,5;0.5 1e-3\nb;123;NA;2;2 3\n"
+    properties = pathemb.load(saved("n.csv:id=N", text), split="vector= ").properties["N"]
+    found = {name: values.to_list() for name, values in properties.items()}
+    assert found == {"zip": ["007", "123"], "count": [1, None], "size": [1.5, 2], "vector": [[0.5, 0.001], [2, 3]]}
+
+
+def test_binary_keys_come_back_as_bytes():
+    pl.DataFrame({"a": [b"\xff\0"], "b": [b"\xfe"]}).write_parquet("t.parquet")
+    assert pairs(pathemb.load("t.parquet:a=A,b=B")) == {(b"\xff\0", b"\xfe"): 1}
+
+
+def test_an_integer_key_matches_the_same_key_in_text():
+    pl.DataFrame({"id": [7, 8]}).write_parquet("n.parquet")
+    graph = pathemb.load(["n.parquet:id=N", saved("e.csv:a=N,b=N", "a,b\n7,8\n")])
+    assert list(graph.nodes["N"]) == ["7", "8"]
+
+
+@pytest.mark.parametrize("name", ["t.txt.gz", "t.csv.gz:a=A,b=B"])
+def test_a_gzip_bomb_is_refused(monkeypatch, name):
+    monkeypatch.setattr(source, "_ALWAYS_UNZIPPED", 1000)
+    with pytest.raises(PathembError, match="more than 100 times its size"):
+        pathemb.load(saved(name, gzip.compress(b"a b\n" * 1_000_000)))
+
+
+@pytest.mark.parametrize("name", ["t.txt", "t.csv:a=A,b=B"])
+def test_a_line_beyond_the_limit_is_refused(name):
+    with pytest.raises(PathembError, match="line 3: the line is longer than the limit of 16 MB"):
+        pathemb.load(saved(name, "a b\nc d\n" + "x " * (9 << 20)))

@@ -13,6 +13,7 @@ from pathemb import PathembError
 from pathemb.plugin import task_of
 from pathemb_text import scanner
 from tests.graphs import contents, edges_of
+from tests.tables import pairs, roles, saved, skipped
 
 NETWORK = "NA\t007\t1.5\tby\nNA\tnull\t2\tby\np2\t1e5\t1\tby\np2\tNA\t1\tcites\np3\t007\t1\tby\n"
 TYPES = "NA\tpaper\np2\tpaper\np3\tpaper\n007\tauthor\nnull\tauthor\n1e5\tauthor\n"
@@ -35,6 +36,7 @@ VARIANTS = {
     "crlf": lambda text, _: text.replace("\n", "\r\n"),
     "cr": lambda text, _: text.replace("\n", "\r"),
     "bom": lambda text, _: "\ufeff" + text,
+    "utf-16": lambda text, _: text.encode("utf-16"),
     "no last newline": lambda text, _: text.rstrip(),
     "blank lines": lambda text, _: "\n" + text.replace("\n", "\n \t\n\n"),
     "comments": lambda text, _: "# made in 2024\n#by hand, twice over\n" + text.replace("\n", "\n% note\n", 1),
@@ -70,8 +72,7 @@ def everything(graph):
 
 
 def edge_file(text):
-    Path("edges.txt").write_bytes(text.encode())
-    return {key[3:]: weight for key, weight in edges_of(pathemb.load("edges.txt")).items()}
+    return pairs(pathemb.load(saved("edges.txt", text)))
 
 
 def test_the_clean_folder():
@@ -120,6 +121,31 @@ def test_no_weight_column_and_names_with_spaces():
     assert len(edges_of(load(network="NA 007 by\np2 NA cites\n"))) == 2
 
 
+def test_windows_1252():
+    assert edge_file("Müller Zoë 1\n".encode("cp1252")) == {("Müller", "Zoë"): 1}
+
+
+def test_a_first_edge_above_numbered_names_is_kept():
+    assert ("alice", "bob") in edge_file("alice bob\nn1 n2\nn2 n3\nn3 n4\nn4 n5\n")
+
+
+def test_the_original_program_takes_any_columns_for_its_own():
+    graph = pathemb.load(saved("edges.txt", "1 2 900000000 900000001\n2 3 900000000 900000002\n"), original=True)
+    assert [relation.name for relation in graph.relations] == ["900000001", "900000002"]
+
+
+def test_how_the_file_was_read_is_reported():
+    graph = pathemb.load(saved("edges.txt", "# note\nsource target weight type\nb c 0 t\na b 1 t x\n"))
+    assert roles(graph) == {"1": "source", "2": "target", "3": "weight", "4": "relation", "5 and later": "ignored"}
+    assert skipped(graph) == {"comment lines": 1, "lines above the table": 1, "edges of weight 0": 1}
+
+
+def test_a_time_column_can_be_named_in_an_edge_file():
+    (relation,) = pathemb.load(saved("edges.txt", "a b 2 1999\n"), time="4").relations
+    assert relation.times.tolist() == [1999]
+    assert relation.matrix.data.tolist() == [2]
+
+
 NAMES = st.text(st.sampled_from(list("ab1.,;|#%:'\"\\é图\x00")), min_size=1, max_size=4)
 
 
@@ -163,11 +189,11 @@ def test_a_mangled_file_is_read_or_gets_an_error_that_names_a_file(name, changes
 
 
 def test_a_file_of_many_pieces(monkeypatch):
-    monkeypatch.setattr(scanner, "_CHUNK", 64)
-    pairs = np.unique(np.random.default_rng(0).integers(5000, size=(3000, 2)), axis=0)
-    text = "".join(f"n{a} n{b} 1\r\n" for a, b in pairs)
-    assert edge_file(text) == {(f"n{a}", f"n{b}"): 1 for a, b in pairs}
-    with pytest.raises(PathembError, match=f"line {len(pairs) + 1}:"):
+    monkeypatch.setattr(scanner, "_PIECE", 64)
+    ends = np.unique(np.random.default_rng(0).integers(5000, size=(3000, 2)), axis=0)
+    text = "".join(f"n{a} n{b} 1\r\n" for a, b in ends)
+    assert edge_file(text) == {(f"n{a}", f"n{b}"): 1 for a, b in ends}
+    with pytest.raises(PathembError, match=f"line {len(ends) + 1}:"):
         edge_file(text + "short\n")
 
 
@@ -185,7 +211,7 @@ def test_a_file_of_many_pieces(monkeypatch):
         ("network", NETWORK.replace("1.5", "1,500"), "line 1: the comma in '1,500'"),
         ("network", NETWORK + "p2\tstranger\t1\tby\n", "line 6: the node 'stranger' has no type"),
         ("network", "\n# nothing\n", "network.txt is empty"),
-        ("network", NETWORK.encode() + "p2 Müller 1 by\n".encode("latin-1"), "line 6: this is not UTF-8"),
+        ("network", NETWORK.encode() + b"p2 \x81 1 by\n", "network.txt is not text"),
         (
             "node_type",
             TYPES.replace("null\tauthor", "null\teditor"),

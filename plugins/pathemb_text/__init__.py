@@ -1,7 +1,9 @@
-"""Files: the original program's format, tables, and vector files."""
+"""Files and data frames: tables, the original program's format, and vector files.
 
-from pathemb_text.folder import TextAdapter
-from pathemb_text.tables import TableAdapter
-from pathemb_text.vectors import NumpyAdapter
+A table goes through `formats` (to data frames), `layout` (what its columns mean), `rows` (to word numbers) and
+`builder` (to a graph). The original's files go through `scanner`, `records` and `original`.
+"""
+
+from pathemb_text.adapters import NumpyAdapter, TableAdapter, TextAdapter
 
 __all__ = ["NumpyAdapter", "TableAdapter", "TextAdapter"]

@@ -1,7 +1,11 @@
-"""Splitting text into lines of fields, and numbering the distinct fields, at the speed of the disk cache."""
+"""Splitting the original's files into lines of numbered words, at the speed of the disk cache.
+
+The text is cut into pieces of a megabyte. Any thread splits a piece and looks up its fields. One thread then numbers
+the words that are new, piece by piece in order, so that the numbers do not depend on the threads.
+"""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import NamedTuple
@@ -9,13 +13,13 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from pathemb.plugin import Array, PathembError, ThreadPool
-from pathemb_text.source import decode
-from pathemb_text.splitting import SLACK, Dialect, split
-from pathemb_text.vocabulary import Vocabulary
+from pathemb.plugin import Array, PathembError, Skipped, ThreadPool
+from pathemb_text.source import LONGEST_LINE, File
+from pathemb_text.splitting import SLACK, Dialect, Fields, copy_fields, room_for, split
+from pathemb_text.vocabulary import Hashes, HashTable
 
-_CHUNK = 1 << 20
-LINE_END = re.compile(rb"\r\n?|\n")
+_PIECE = 1 << 20
+_LINE_END = re.compile(rb"\r\n?|\n")
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,16 +35,19 @@ class Records:
     starts: Array | range
     counts: Array
     lines: Array | range
+    skipped: tuple[Skipped, ...] = ()
 
     def __len__(self) -> int:
         return len(self.counts)
 
     @cached_property
     def _width(self) -> int:
-        """The number of fields, if the lines all have as many and follow each other."""
-        width = int(self.counts[0]) if len(self) else 0
-        regular = width and self.starts[-1] - self.starts[0] == width * (len(self) - 1) and (self.counts == width).all()
-        return width * bool(regular)
+        """The number of fields if the lines all have as many and follow each other, and otherwise 0."""
+        if not len(self):
+            return 0
+        width = int(self.counts[0])
+        is_unbroken = self.starts[-1] - self.starts[0] == width * (len(self) - 1)
+        return width if is_unbroken and (self.counts == width).all() else 0
 
     def column(self, number: int) -> Array:
         """A field of every line, or -1 where a line is shorter."""
@@ -52,13 +59,20 @@ class Records:
         return np.where(self.counts > number, self.fields[places], -1)
 
     def texts(self, record: int) -> list[str]:
-        return self.words.gather(self.fields[self.starts[record] :][: self.counts[record]]).to_list()
+        start = self.starts[record]
+        return self.words.gather(self.fields[start : start + self.counts[record]]).to_list()
 
     def take(self, chosen: Array | slice) -> "Records":
         def part(numbers: Array | range) -> Array | range:
             return numbers[chosen] if isinstance(chosen, slice) else spelled_out(numbers)[chosen]
 
-        return Records(self.path, self.words, self.fields, part(self.starts), self.counts[chosen], part(self.lines))
+        return replace(self, starts=part(self.starts), counts=self.counts[chosen], lines=part(self.lines))
+
+    def leaving_out(self, what: str, keep: Array | slice) -> "Records":
+        kept = self.take(keep)
+        if len(kept) == len(self):
+            return self
+        return replace(kept, skipped=(*self.skipped, Skipped(str(self.path), what, len(self) - len(kept))))
 
     def place(self, record: int) -> str:
         return f"{self.path}, line {self.lines[record]}"
@@ -71,101 +85,116 @@ def spelled_out(numbers: Array | range) -> Array:
     return np.arange(numbers.start, numbers.stop, numbers.step) if isinstance(numbers, range) else numbers
 
 
-def _chunk_ends(data: memoryview) -> list[int]:
-    """Of pieces of about a megabyte that end with a line."""
-    ends = [0]
-    while ends[-1] < len(data):
-        found = LINE_END.search(data, ends[-1] + _CHUNK)
-        ends.append(found.end() if found else len(data))
-    return ends
+@dataclass(eq=False)
+class Words:
+    """The distinct fields so far. `text` has each on a line. Files that share this number their words alike."""
+
+    table: HashTable = field(default_factory=HashTable)
+    text: bytearray = field(default_factory=bytearray)
 
 
-class _Piece(NamedTuple):
-    """`room` is the memory that it was split into. `new` lists the `fields` that have no number yet."""
+class _SplitPiece(NamedTuple):
+    """`numbers` has the word of each field, or -1 at the positions `unknown`."""
 
-    room: tuple[Array, Array, Array]
-    fields: Array
-    new: Array
+    room: Fields
+    hashes: Hashes
+    numbers: Array
+    unknown: Array
     counts: Array
-    reached: int
 
 
 class _Scan:
-    """Pieces can be split on any thread, and are then numbered in order."""
-
-    def __init__(self, data: memoryview, dialect: Dialect, path: Path, first_line: int, vocabulary: Vocabulary) -> None:
-        self._data, self._dialect, self._path, self._first_line = data, dialect, path, first_line
-        self.ends, self._reached = _chunk_ends(data), 0
-        self._split: dict[int, _Piece] = {}
-        self._spare: list[tuple[Array, Array, Array]] = []  # Fresh memory costs more than the splitting does.
-        self._vocabulary, self._fields, self._filled = vocabulary, np.empty(0, np.int32), 0
+    def __init__(self, file: File, data: memoryview, dialect: Dialect, words: Words) -> None:
+        self._file = file
+        self._data = data
+        self._dialect = dialect
+        self._words = words
+        self._bounds = _piece_bounds(file, data)
+        self._split: dict[int, _SplitPiece] = {}
+        self._spare_rooms: list[Fields] = []  # Fresh memory costs more than the splitting does.
+        self._fields = np.empty(0, np.int32)
+        self._field_count = 0
         self._counts: list[Array] = []
+        self.pieces = range(len(self._bounds) - 1)
 
-    def split(self, n: int) -> None:
-        piece = np.frombuffer(self._data[self.ends[n] : self.ends[n + 1]], np.uint8)
+    def split(self, piece: int) -> None:
+        data = np.frombuffer(self._data[self._bounds[piece] : self._bounds[piece + 1]], np.uint8)
+        room = self._room(len(data) + SLACK)
+        line_count, field_count = split(data, self._dialect, room)
+        counts = room.counts[:line_count]
+        counts = counts.copy() if np.ptp(counts) else np.broadcast_to(counts[0], line_count)
+        hashes = Hashes(room.first_hashes[:field_count], room.second_hashes[:field_count])
+        numbers = self._words.table.look_up(hashes)
+        self._split[piece] = _SplitPiece(room, hashes, numbers, np.flatnonzero(numbers < 0), counts)
+
+    def _room(self, size: int) -> Fields:
         try:
-            room = self._spare.pop()
-        except IndexError:
-            room = None
-        if room is None or len(room[0]) < len(piece) + SLACK:
-            size = len(piece) + len(piece) // 16 + SLACK
-            room = np.empty(size, np.uint8), np.empty((size, 3), np.int64), np.empty(size, np.int32)
-        lines, found, done = split(piece, self._dialect, *room)
-        counts = room[2][:lines]
-        counts = np.broadcast_to(counts[0], lines) if lines and not np.ptp(counts) else counts.copy()
-        self._split[n] = _Piece(room, *self._vocabulary.look_up(room[1][:found]), counts, self.ends[n] + done)
+            room = self._spare_rooms.pop()
+        except IndexError:  # Asking first would not do, since another thread could take the last one.
+            room = room_for(0)
+        return room if len(room.text) >= size else room_for(size + size // 16)
 
     def number(self, pieces: range) -> None:
-        for n in pieces:
-            if again := self._reached < self.ends[n]:  # The last piece ended within quotes.
-                self.ends[n] = self._reached
-                self.split(n)
-            room, fields, new, counts, self._reached = self._split.pop(n)
-            self._vocabulary.add(*room[:2], fields, new)
-            self._more_fields(len(fields))[:] = fields
-            self._counts += [counts] * bool(len(counts))
-            self._spare.append(room)
-            if (again and self._reached == self.ends[n]) or (self.ends[n + 1] == len(self._data) > self._reached):
-                raise PathembError(
-                    f"{self._path}, line {self._first_line + sum(map(len, self._counts))}: a quoted value does not end "
-                    "with its field. Close the quotes, and double any quote inside them."
-                )
+        for piece in pieces:
+            found = self._split.pop(piece)
+            new = self._words.table.add(found.hashes, found.numbers, found.unknown)
+            text = np.empty(len(found.room.text) + len(new), np.uint8)
+            length = copy_fields(found.room, new, text)
+            self._words.text += text[:length].data
+            self._append(found.numbers, share_done=self._bounds[piece + 1] / len(self._data))
+            self._counts.append(found.counts)
+            self._spare_rooms.append(found.room)
+
+    def _append(self, numbers: Array, share_done: float) -> None:
+        """Room is made for the whole file, judging by the part that is done."""
+        start = self._field_count
+        self._field_count += len(numbers)
+        if self._field_count > len(self._fields):
+            earlier = self._fields[:start]
+            self._fields = np.empty(int(1.5 * self._field_count / share_done), np.int32)
+            self._fields[:start] = earlier
+        self._fields[start : self._field_count] = numbers
 
     def records(self) -> Records:
         try:
-            words = self._vocabulary.words()
+            words = pl.Series([self._words.text.decode()]).str.split("\n").explode().head(-1)
         except UnicodeDecodeError:
-            words = pl.Series([decode(self._data, self._path, self._first_line)])  # Raises, with the line.
-        fields, first = self._fields[: self._filled], self._first_line
+            raise self._file.encoding_error() from None
+        path = self._file.path
+        fields = self._fields[: self._field_count]
         widths = {0 if counts.strides[0] else int(counts[0]) for counts in self._counts}
-        if len(widths) == 1 and (width := widths.pop()):
+        if len(widths) == 1 and 0 not in widths:
+            width = widths.pop()
             starts = range(0, len(fields), width)
-            counts, lines = np.broadcast_to(np.int32(width), len(starts)), range(first, first + len(starts))
-            return Records(self._path, words, fields, starts, counts, lines)
+            counts = np.broadcast_to(np.int32(width), len(starts))
+            return Records(path, words, fields, starts, counts, lines=range(1, len(starts) + 1))
         counts = np.concatenate([np.empty(0, np.int32), *self._counts])
         filled = np.flatnonzero(counts > 0)
         counts = counts[filled]
-        return Records(self._path, words, fields, np.cumsum(counts, dtype=np.int64) - counts, counts, filled + first)
-
-    def _more_fields(self, count: int) -> Array:
-        """Room is made for the whole file, judging by the part that is done."""
-        old, self._filled = self._fields[: self._filled], self._filled + count
-        if self._filled > len(self._fields):
-            self._fields = np.empty(int(1.5 * self._filled * len(self._data) / self._reached), np.int32)
-            self._fields[: len(old)] = old
-        return self._fields[len(old) : self._filled]
+        return Records(path, words, fields, np.cumsum(counts, dtype=np.int64) - counts, counts, lines=filled + 1)
 
 
-def scan(
-    data: memoryview, dialect: Dialect, path: Path, first_line: int = 1, known: Vocabulary | None = None
-) -> Records:
-    """Files that are scanned with the same `known` vocabulary number their words alike."""
-    state, ready = _Scan(data, dialect, path, first_line, known or Vocabulary()), range(0)
-    pieces = range(len(state.ends) - 1)
-    with ThreadPool() as crew:
-        # One thread numbers the last pieces while the others split the next.
-        for coming in (pieces[first : first + 4 * crew.size] for first in pieces[:: 4 * crew.size]):
-            crew.do([partial(state.number, ready), *(partial(state.split, n) for n in coming)])
-            ready = coming
-    state.number(ready)
+def _piece_bounds(file: File, data: memoryview) -> list[int]:
+    bounds = [0]
+    while bounds[-1] < len(data):
+        earliest = bounds[-1] + _PIECE
+        latest = earliest + LONGEST_LINE
+        line_end = _LINE_END.search(data, earliest, latest)
+        if line_end is None and latest < len(data):
+            raise file.long_line_error(sum(1 for _ in _LINE_END.finditer(data, 0, earliest)) + 1)
+        bounds.append(line_end.end() if line_end else len(data))
+    return bounds
+
+
+def scan(file: File, data: memoryview, dialect: Dialect, words: Words | None = None) -> Records:
+    """The records in `data`, which is the text of `file` or its start."""
+    state = _Scan(file, data, dialect, words or Words())
+    already_split = range(0)
+    with ThreadPool() as pool:
+        at_once = 4 * pool.size
+        for first in state.pieces[::at_once]:
+            coming = state.pieces[first : first + at_once]
+            pool.do([partial(state.number, already_split), *(partial(state.split, piece) for piece in coming)])
+            already_split = coming
+    state.number(already_split)
     return state.records()

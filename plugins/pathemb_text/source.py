@@ -1,77 +1,166 @@
-"""A file's bytes, and the numbers that people write in them."""
+"""A file that is read: unzipped, decoded, and held to the limits on its size."""
 
 import codecs
 import gzip
+import io
 import mmap
 import zlib
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
+from typing import IO, Any, NamedTuple
 
-import polars as pl
+import charset_normalizer
+import numpy as np
 
-from pathemb.plugin import Array, PathembError
+from pathemb.plugin import PathembError
 
-_COMMA_DECIMAL = r"^[+-]?(\d+|\d{1,3}([. ]\d{3})+),\d+([eE][+-]?\d+)?$"
-_COMMA_THOUSANDS = r"^[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d+)?$"
-
-
-def read_bytes(path: Path) -> memoryview:
-    """The file, unzipped if its name ends in .gz, without a byte-order mark."""
-    try:
-        with path.open("rb") as file:
-            if path.suffix.lower() == ".gz":
-                data = memoryview(bytearray(gzip.decompress(file.read())))
-            elif path.stat().st_size:
-                data = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY))
-            else:
-                data = memoryview(bytearray(file.read()))
-    except (OSError, EOFError, zlib.error) as error:
-        raise PathembError(
-            f"Cannot read {path}: {getattr(error, 'strerror', None) or error}. Check the file."
-        ) from error
-    return data[3:] if bytes(data[:3]) == codecs.BOM_UTF8 else data
+LONGEST_LINE = 1 << 24
+_LONGEST_QUOTED_ROW = 1 << 20
+_START = 1 << 23
+_PIECE = 1 << 22
+_GZIP_MARK = b"\x1f\x8b"
+_GREATEST_GZIP_RATIO = 100
+_ALWAYS_UNZIPPED = 1 << 26
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 
 
-def decode(data: bytes | memoryview, path: Path, first_line: int = 1) -> str:
-    try:
-        return str(data, "utf-8")
-    except UnicodeDecodeError as error:
-        line = bytes(data[: error.start]).count(b"\n") + first_line
-        raise PathembError(f"{path}, line {line}: this is not UTF-8 text. Save the file as UTF-8.") from None
+class TextPiece(NamedTuple):
+    """Whole lines in UTF-8, each of which ends in a line feed."""
+
+    first_line: int
+    data: bytes
 
 
-def numbers(texts: pl.Series) -> pl.Series:
-    """Each text as a number, or null. Decimal commas and thousands separators are understood."""
-    text = pl.first().str.strip_chars().str.replace_all(r"[\u00a0\u202f' ](\d{3})", "$1").str.replace("\u2212", "-")
-    decimal, thousands = text.str.contains(_COMMA_DECIMAL), text.str.contains(_COMMA_THOUSANDS)
-    as_decimal = text.str.replace_all(".", "", literal=True).str.replace(",", ".")
-    # Where commas mark decimals, 1,500 is one and a half, and 1.500 is fifteen hundred.
-    commas_are_decimal = (decimal & ~thousands).any()
-    plain = (
-        pl.when(commas_are_decimal & (decimal | text.str.contains(r"^[+-]?[1-9]\d{0,2}(\.\d{3})+$")))
-        .then(as_decimal)
-        .when(thousands)
-        .then(text.str.replace_all(",", ""))
-        .otherwise(text)
-    )
-    simple = texts.cast(pl.Float64, strict=False)
-    if simple.null_count() == texts.null_count():
-        return simple
-    return texts.to_frame().select(plain.cast(pl.Float64, strict=False)).to_series()
+class _Unzipping(io.RawIOBase):
+    """Stops at a gzip file that unpacks to far more than real data does, before it fills the memory."""
+
+    def __init__(self, packed: IO[bytes], path: Path) -> None:
+        self._packed = packed
+        self._unpacked = gzip.GzipFile(fileobj=packed)
+        self._path = path
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        count = self._unpacked.readinto(buffer)
+        if self._unpacked.tell() > max(_GREATEST_GZIP_RATIO * self._packed.tell(), _ALWAYS_UNZIPPED):
+            raise PathembError(
+                f"{self._path} unpacks to more than {_GREATEST_GZIP_RATIO} times its size, which is the limit. "
+                "If you trust the file, unpack it first."
+            )
+        return count
 
 
-def checked_numbers(texts: pl.Series, locate: Callable[[int], str], what: str = "weight") -> Array:
-    """The numbers, with 1 for an empty cell. `locate` says where the nth text came from."""
-    values = numbers(texts)
-    unread = (values.is_null() | ~values.is_finite()) & texts.is_not_null()
-    if unread.any():
-        bad = unread.arg_true()[0]
-        raise PathembError(f"{locate(bad)}: the {what} {texts[bad]!r} is not a finite number. Correct it.")
-    either = texts.str.contains(r"^[+-]?[1-9]\d{0,2},\d{3}$")
-    if either.any() and (either == texts.str.contains("[,.]")).all():
-        bad = either.arg_true()[0]
-        raise PathembError(
-            f"{locate(bad)}: the comma in {texts[bad]!r} could mark decimals or thousands. Write it with a point, or "
-            "with no separator."
+class File:
+    """A file that can be read several times, even if it is a pipe. `start` has its first megabytes."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        with self._errors_reported():
+            self._piped = None if path.is_file() else path.read_bytes()
+        with self.open() as stream:
+            self.start = stream.read(_START)
+            self.is_plain = stream.seekable() and self._piped is None
+
+    @contextmanager
+    def _errors_reported(self) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, EOFError, zlib.error) as error:
+            cause = getattr(error, "strerror", None) or error
+            raise PathembError(f"Cannot read {self.path}: {cause}. Check the file.") from error
+        except UnicodeError:
+            raise self.encoding_error() from None
+
+    @contextmanager
+    def open(self) -> Iterator[IO[bytes]]:
+        """The bytes, unzipped."""
+        with self._errors_reported(), self.path.open("rb") if self._piped is None else io.BytesIO(self._piped) as raw:
+            is_zipped = raw.read(len(_GZIP_MARK)) == _GZIP_MARK
+            raw.seek(0)
+            yield io.BufferedReader(_Unzipping(raw, self.path), _PIECE) if is_zipped else raw
+
+    def contents(self) -> memoryview:
+        """All the bytes. They are writable, since the kernels are compiled for that, but the file never changes."""
+        with self.open() as stream:
+            if self.is_plain and self.start:
+                return memoryview(mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_COPY))
+            data = bytearray()
+            while block := stream.read(_PIECE):
+                data += block
+            return memoryview(data)
+
+    @cached_property
+    def encoding(self) -> str:
+        sample = self.start
+        if len(sample) == _START:  # An even place beside a line break divides no character of any of the encodings.
+            last_break = max(sample.rfind(b"\n"), sample.rfind(b"\r"))
+            sample = sample[: (last_break + 1) // 2 * 2]
+        matches = charset_normalizer.from_bytes(sample, cp_isolation=_ENCODINGS, threshold=np.inf, steps=1)
+        if not matches:
+            raise self.encoding_error()
+        encoding = min((match.encoding for match in matches), key=_ENCODINGS.index)
+        return "utf_8_sig" if encoding == "utf_8" else encoding
+
+    def as_utf8(self) -> memoryview:
+        """The whole text, without a byte-order mark."""
+        data = self.contents()
+        if self.encoding != "utf_8_sig":
+            with self._errors_reported():
+                return memoryview(bytearray(str(data, self.encoding), "utf-8"))
+        return data[len(codecs.BOM_UTF8) :] if self.start.startswith(codecs.BOM_UTF8) else data
+
+    def first_lines(self, count: int) -> list[str]:
+        text = io.TextIOWrapper(io.BytesIO(self.start), self.encoding, errors="replace")
+        return [line for _, line in zip(range(count), text, strict=False)]
+
+    def pieces(self, skipped_lines: int = 0, *, quoted: bool = False) -> Iterator[TextPiece]:
+        """The text in pieces. If it is `quoted`, a piece does not end within quotes. The first piece is small."""
+        with self.open() as stream, io.TextIOWrapper(stream, self.encoding) as text:
+            for number in range(skipped_lines):
+                self._read_line(text, number + 1)
+            line = skipped_lines + 1
+            size = _PIECE // 8
+            while block := text.read(size):
+                data = block.encode()
+                line_count = _count(data, b"\n")
+                data += self._read_line(text, line + line_count).encode()
+                more = self._to_closing_quote(text, data, line) if quoted and b'"' in data else []
+                data += "".join(more).encode()
+                yield TextPiece(line, data if data.endswith(b"\n") else data + b"\n")
+                line += line_count + 1 + len(more)
+                size = _PIECE
+
+    def _to_closing_quote(self, text: IO[str], data: bytes, line: int) -> list[str]:
+        """The further lines that make the number of quotes even, as far as a quoted row may reach."""
+        quotes = _count(data, b'"')
+        lines = []
+        length = 0
+        while quotes % 2 and length < _LONGEST_QUOTED_ROW and (more := self._read_line(text, line)):
+            lines.append(more)
+            quotes += more.count('"')
+            length += len(more)
+        return lines
+
+    def _read_line(self, text: IO[str], number: int) -> str:
+        line = text.readline(LONGEST_LINE)
+        if len(line) == LONGEST_LINE:
+            raise self.long_line_error(number)
+        return line
+
+    def long_line_error(self, line: int) -> PathembError:
+        limit = f"{LONGEST_LINE >> 20} MB"
+        return PathembError(f"{self.path}, line {line}: the line is longer than the limit of {limit}. Check the file.")
+
+    def encoding_error(self) -> PathembError:
+        return PathembError(
+            f"{self.path} is not text in UTF-8, UTF-16 or Windows-1252 from start to end. Save it as UTF-8."
         )
-    return values.fill_null(1).to_numpy()
+
+
+def _count(data: bytes, character: bytes) -> int:
+    """Several times as fast as bytes.count."""
+    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord(character)))

@@ -1,79 +1,133 @@
-"""Vector files: word2vec's text and binary formats, and NumPy archives."""
+"""Vector files: word2vec's text and binary formats, tables, and NumPy archives. All are written piece by piece."""
 
 import re
-from collections.abc import Iterator
+import zipfile
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 import polars as pl
+from polars.io.plugins import register_io_source
 
-from pathemb.plugin import (
-    Adapter,
-    Array,
-    Graph,
-    Keys,
-    Model,
-    PathembError,
-    Written,
-    check_writable,
-    examples,
-    replacing,
-)
-from pathemb_text.source import decode, read_bytes
+from pathemb.plugin import Array, Graph, Keys, Model, PathembError, examples, spreadsheet_safe
+from pathemb_text.naming import ending
+from pathemb_text.source import File
+from pathemb_text.writing import output, write_csv, write_table
 
-_ROWS_AT_ONCE = 16_384
+_NUMBERS_AT_ONCE = 1 << 22
+
+
+class _Piece(NamedTuple):
+    node_type: str
+    names: pl.Series
+    vectors: Array
+
+
+def _pieces(model: Model, names: Mapping[str, pl.Series]) -> Iterator[_Piece]:
+    """`names` has one for each node, also for those that have no vector."""
+    rows = max(_NUMBERS_AT_ONCE // model.dim, 1)
+    for node_type, all_names in names.items():
+        for positions, vectors in model.vector_pieces(node_type, rows):
+            yield _Piece(node_type, all_names.gather(positions), np.ascontiguousarray(vectors, "<f4"))
+
+
+def vector_count(model: Model) -> int:
+    return sum(map(model.vector_count, model.graph.nodes))
 
 
 def word2vec_names(graph: Graph) -> dict[str, pl.Series]:
     names = graph.names(graph.nodes)
     every = pl.concat(names.values())
-    if len(unfit := every.filter(every.str.contains(r"[ \t\r\n]|^$"))):
+    unfit = every.filter(every.str.contains(r"[ \t\r\n]|^$"))
+    if len(unfit):
         raise PathembError(
             f"The word2vec format cannot hold names with spaces, such as {examples(unfit)}. Use .parquet."
         )
     return names
 
 
-def write_word2vec(model: Model, path: Path, *, binary: bool) -> Written:
+def table_keys(graph: Graph) -> dict[str, pl.Series]:
+    """Integers if all keys are, and text otherwise."""
+    if all(keys.series().dtype == pl.Int64 for keys in graph.nodes.values()):
+        return {node_type: keys.series() for node_type, keys in graph.nodes.items()}
+    return {node_type: graph.distinct_texts(node_type) for node_type in graph.nodes}
+
+
+def write_word2vec(model: Model, path: Path, *, binary: bool) -> None:
     names = word2vec_names(model.graph)
-    types = [(kind, *model.vectors(kind)) for kind in names]
-    count = sum(len(keys) for _, keys, _ in types)
-    with replacing(path) as temporary, temporary.open("wb") as file:
-        file.write(f"{count} {model.dim}\n".encode())
-        for kind, keys, vectors in types:
-            texts = names[kind].gather(model.graph.nodes[kind].find(keys))
-            for start in range(0, len(keys), _ROWS_AT_ONCE):
-                some, rows = texts.slice(start, _ROWS_AT_ONCE), vectors[start : start + _ROWS_AT_ONCE].astype("<f4")
-                if binary:
-                    file.writelines(
-                        b"%b %b\n" % (name.encode(), row.tobytes()) for name, row in zip(some, rows, strict=True)
-                    )
-                else:
-                    frame = pl.from_numpy(rows, orient="row").insert_column(0, some.alias("name"))
-                    frame.write_csv(file, separator=" ", include_header=False, quote_style="never")
-    return Written([f"Wrote {count:,} vectors to {path}."])
+    with output(path) as file:
+        file.write(f"{vector_count(model)} {model.dim}\n".encode())
+        for piece in _pieces(model, names):
+            if binary:
+                rows = zip(piece.names, piece.vectors, strict=True)
+                file.write(b"".join(b"%b %b\n" % (name.encode(), vector.tobytes()) for name, vector in rows))
+            else:
+                frame = pl.from_numpy(piece.vectors, orient="row").insert_column(0, piece.names.alias("name"))
+                write_csv(frame, file, separator=" ", include_header=False, quote_style="never")
+
+
+def write_vector_table(model: Model, path: Path) -> None:
+    """The columns are `type`, `key` and then `vector` or, in text, one for each dimension."""
+    keys = table_keys(model.graph)
+
+    def frame_of(piece: _Piece) -> pl.DataFrame:
+        labels = pl.DataFrame({"key": piece.names}).select(pl.lit(piece.node_type).alias("type"), "key")
+        if ending(path) == ".parquet":
+            return labels.with_columns(pl.Series("vector", piece.vectors))
+        numbers = pl.from_numpy(piece.vectors, schema=list(map(str, range(model.dim))), orient="row")
+        return spreadsheet_safe(labels).hstack(numbers)
+
+    def frames(*_: Any) -> Iterator[pl.DataFrame]:
+        return map(frame_of, _pieces(model, keys))
+
+    schema = next(frames()).schema
+    # Vectors do not compress, and trying would take most of the time.
+    options = {"compression": "uncompressed", "statistics": False, "row_group_size": _NUMBERS_AT_ONCE // model.dim + 1}
+    write_table(register_io_source(frames, schema=schema), path, **options)
+
+
+def write_npz(model: Model, path: Path) -> None:
+    keys = table_keys(model.graph)
+    with output(path) as file, zipfile.ZipFile(file, "w") as archive:
+        labels = []
+        with _member(archive, "vectors") as member:
+            header = {"descr": "<f4", "fortran_order": False, "shape": (vector_count(model), model.dim)}
+            np.lib.format.write_array_header_1_0(member, header)
+            for piece in _pieces(model, keys):
+                member.write(piece.vectors.data.cast("B"))
+                labels.append(pl.DataFrame({"types": piece.node_type, "keys": piece.names}))
+        for column in pl.concat(labels):
+            with _member(archive, column.name) as member:
+                np.lib.format.write_array(member, np.array(column.to_list()))
+
+
+def _member(archive: zipfile.ZipFile, name: str) -> IO[bytes]:
+    return archive.open(f"{name}.npy", "w", force_zip64=True)
 
 
 def read_word2vec(path: Path) -> tuple[Keys, Array]:
     """Text or binary, whichever the first vector is."""
-    data = bytes(read_bytes(path))
-    header = re.match(rb"\s*(\d+)[ \t]+(\d+)[ \t]*\r?\n", data)
+    data = bytes(File(path).contents())
+    header = re.match(rb"(?:\xef\xbb\xbf)?\s*(\d+)[ \t]+(\d+)[ \t]*\r?\n", data)
     if not header:
         raise PathembError(f"{path}, line 1: a word2vec file starts with the count of vectors and their dimension.")
-    count, dim, body = int(header[1]), int(header[2]), data[header.end() :]
+    count = int(header[1])
+    dim = int(header[2])
+    body = data[header.end() :]
     is_text = re.match(rb"\s*\S+(?:[ \t]+[-+.\w]+){%d}\s*(\n|$)" % dim, body)
-    names, rows = [], []
-    try:
+    names = []
+    rows = []
+    with suppress(ValueError):  # The count below reports where.
         for name, row in _text_rows(body) if is_text else _binary_rows(body, dim):
             if len(row) != dim or not np.isfinite(row).all():
                 break
-            names.append(decode(name, path))
+            names.append(name.decode())
             rows.append(row)
-    except ValueError:
-        pass  # The count below reports where.
     if len(rows) != count:
-        raise PathembError(f"{path}, line {len(rows) + 2}: expected {count} vectors, each a name and {dim} numbers.")
+        cause = f"expected {count} vectors, each a name in UTF-8 and {dim} numbers"
+        raise PathembError(f"{path}, line {len(rows) + 2}: {cause}.")
     return Keys(names), np.array(rows, np.float32).reshape(count, dim)
 
 
@@ -87,35 +141,3 @@ def _binary_rows(body: bytes, dim: int) -> Iterator[tuple[bytes, Array]]:
     while (space := body.find(b" ", at)) >= 0:
         yield body[at:space].strip(), np.frombuffer(body, "<f4", dim, space + 1)
         at = space + 1 + 4 * dim
-
-
-def vector_frame(model: Model) -> pl.DataFrame:
-    """The columns `type`, `key` and `vector`. Keys are integers if all are, and text otherwise."""
-    integers = all(keys.series().dtype == pl.Int64 for keys in model.graph.nodes.values())
-    frames = []
-    for kind in model.graph.nodes:
-        model.graph.distinct_texts(kind)
-        keys, vectors = model.vectors(kind)
-        columns = {"key": keys.series() if integers else keys.texts(), "vector": np.ascontiguousarray(vectors)}
-        frames += [pl.DataFrame(columns).select(pl.lit(kind).alias("type"), pl.all())] if len(keys) else []
-    return pl.concat(frames)
-
-
-def check_frame(graph: Graph, destination: Any) -> None:
-    check_writable(destination)
-    for kind in graph.nodes:
-        graph.distinct_texts(kind)
-
-
-class NumpyAdapter(Adapter):
-    """An .npz archive with the arrays `types`, `keys` and `vectors`."""
-
-    def check_vectors(self, graph: Graph, dim: int, destination: Any) -> None:
-        check_frame(graph, destination)
-
-    def write_vectors(self, model: Model, destination: Any) -> Written:
-        frame = vector_frame(model)
-        types, keys = (np.array(frame[name].to_list()) for name in ("type", "key"))
-        with replacing(destination) as temporary, temporary.open("wb") as file:
-            np.savez(file, types=types, keys=keys, vectors=frame["vector"].to_numpy())
-        return Written([f"Wrote {len(frame):,} vectors to {destination}."])
