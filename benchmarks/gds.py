@@ -19,7 +19,8 @@ class Embedder:
 
     def project(self, matrix: sparse.csr_array) -> None:
         """An undirected graph in memory, straight from the edges."""
-        edges, self.size = sparse.triu(matrix).tocoo(), matrix.shape[0]
+        edges = sparse.triu(matrix).tocoo()
+        self.size = matrix.shape[0]
         self.run("CALL gds.graph.drop('g', false)")
         self.run(
             "UNWIND range(0, size($a) - 1) AS i "
@@ -31,9 +32,8 @@ class Embedder:
     def embed(self, algorithm: str, **settings: object) -> tuple[float, np.ndarray]:
         """The seconds that the server spent computing, and the vectors."""
         settings |= {"concurrency": 2, "mutateProperty": "v"}
-        seconds = (
-            self.run(f"CALL gds.{algorithm}.mutate('g', $settings) YIELD computeMillis", settings=settings)[0][0] / 1000
-        )
+        mutation = f"CALL gds.{algorithm}.mutate('g', $settings) YIELD computeMillis"
+        seconds = self.run.value(mutation, settings=settings) / 1000
         vectors = np.zeros((self.size, settings["embeddingDimension"]), np.float32)
         for node, vector in self.run("CALL gds.graph.nodeProperty.stream('g', 'v') YIELD nodeId, propertyValue"):
             vectors[node] = vector

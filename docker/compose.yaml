@@ -2,8 +2,19 @@
 services:
   neo4j:
     image: neo4j:5.26
+    # The image's own NEO4J_AUTH cannot hold a password with a slash.
+    entrypoint:
+      - tini
+      - -g
+      - --
+      - sh
+      - -ec
+      - |
+        neo4j-admin dbms set-initial-password -- "$$INITIAL_PASSWORD"
+        chown -R neo4j:neo4j /data /logs
+        exec /startup/docker-entrypoint.sh neo4j
     environment:
-      NEO4J_AUTH: neo4j/${NEO4J_PASSWORD:?choose a password of 8 characters or more}
+      INITIAL_PASSWORD: ${NEO4J_PASSWORD:?choose a password of 8 characters or more}
       NEO4J_dbms_usage__report_enabled: "false"
       NEO4J_client_allow__telemetry: "false"
     ports:

@@ -1,6 +1,7 @@
 """A throwaway Neo4j on loopback, from its Maven artifact. The tests and the benchmarks share it."""
 
 import os
+import re
 import secrets
 import shutil
 import socket
@@ -12,15 +13,29 @@ from urllib.parse import urlsplit
 import neo4j
 
 VERSION = os.environ.get("PATHEMB_TEST_NEO4J_VERSION", "5.26.30")
+NEWEST = "2026.08.1"
 CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "pathemb-tests"
-JAVA = Path(os.environ["JAVA_HOME"], "bin", "java") if "JAVA_HOME" in os.environ else shutil.which("java")
 OPENED = ("java.nio", "java.io", "sun.nio.ch", "java.util.concurrent")
 
 
-def missing_tool():
-    if not JAVA:
-        return "Java is not installed"
-    return None if (CACHE / VERSION).exists() or shutil.which("mvn") else "Maven is not installed"
+def java_for(version):
+    """A Java that runs a version of Neo4j: that of JAVA_HOME or the PATH, or else one that the system has."""
+    homes = [os.environ[name] for name in ("JAVA_HOME", "PATHEMB_TEST_JAVA_HOME") if name in os.environ]
+    if on_path := shutil.which("java"):
+        homes.append(Path(on_path).resolve().parent.parent)
+    homes += sorted(Path("/usr/lib/jvm").glob("*"))
+    suitable = (17, 21) if version.startswith("5.") else (21, 25)
+    for home in map(Path, homes):
+        release = (home / "release").read_text() if (home / "release").exists() else ""
+        if (major := re.search(r'JAVA_VERSION="(\d+)', release)) and int(major[1]) in suitable:
+            return home / "bin" / "java"
+    return None
+
+
+def missing_tool(version=VERSION):
+    if not java_for(version):
+        return f"No Java for Neo4j {version} is installed"
+    return None if (CACHE / version).exists() or shutil.which("mvn") else "Maven is not installed"
 
 
 def jars(artifacts, folder):
@@ -45,34 +60,48 @@ def free_port():
 
 
 class Server:
-    def __init__(self, home, settings=None, heap="1g", lib=None):
-        self.home, self.heap, self.port, self.password = Path(home), heap, free_port(), secrets.token_hex(8)
-        self.lib = lib or jars([f"org.neo4j:neo4j:{VERSION}"], CACHE / VERSION)
+    def __init__(self, home, settings=None, heap="1g", lib=None, version=VERSION):
+        self.home = Path(home)
+        self.heap = heap
+        self.version = version
+        self.lib = lib or jars([f"org.neo4j:neo4j:{version}"], CACHE / version)
+        self.port = free_port()
+        self.password = secrets.token_hex(8)
         self.url = f"neo4j://neo4j:{self.password}@127.0.0.1:{self.port}"
-        self.modern, self.process = not VERSION.startswith("5."), None
+        self.process = None
+        self._configure(settings or {})
+        self.admin("dbms", "set-initial-password", "--", self.password)
+
+    @property
+    def is_version_5(self):
+        return self.version.startswith("5.")
+
+    def _configure(self, settings):
         # Without these the server would report its use over the internet.
-        quiet = ["dbms.usage_report.enabled", "client.allow_telemetry", "server.http.enabled", "server.https.enabled"]
-        quiet += ["server.fleet_discovery.enabled", "dbms.fleet_manager.enabled"] * self.modern
+        off = ["dbms.usage_report.enabled", "client.allow_telemetry", "server.http.enabled", "server.https.enabled"]
+        if not self.is_version_5:
+            off += ["server.fleet_discovery.enabled", "dbms.fleet_manager.enabled"]
         configuration = {
-            **dict.fromkeys([*quiet, "db.tx_log.preallocate"], "false"),
+            **dict.fromkeys(off, "false"),
+            "db.tx_log.preallocate": "false",
             "server.default_listen_address": "127.0.0.1",
             "server.bolt.listen_address": f"127.0.0.1:{self.port}",
             "server.bolt.advertised_address": f"127.0.0.1:{self.port}",
             "dbms.security.auth_enabled": "true",
             "server.memory.pagecache.size": "512m",
-            **(settings or {}),
+            **settings,
         }
         (self.home / "conf").mkdir(parents=True, exist_ok=True)
-        (self.home / "conf/neo4j.conf").write_text(
-            "".join(f"{name}={value}\n" for name, value in configuration.items())
-        )
-        self.admin("dbms", "set-initial-password", self.password)
+        lines = (f"{name}={value}\n" for name, value in configuration.items())
+        (self.home / "conf/neo4j.conf").write_text("".join(lines))
 
     def _java(self, *arguments):
         options = [f"--add-opens=java.base/{package}=ALL-UNNAMED" for package in OPENED]
         options += ["--enable-native-access=ALL-UNNAMED", "-Dio.netty.tryReflectionSetAccessible=true"]
-        options += ["--sun-misc-unsafe-memory-access=allow", "--add-modules=jdk.incubator.vector"] * self.modern
-        command = [JAVA, *options, "-Dfile.encoding=UTF-8", f"-Xmx{self.heap}", "-cp", f"{self.lib}/*", *arguments]
+        options += ["-Dfile.encoding=UTF-8", f"-Xmx{self.heap}"]
+        if not self.is_version_5:
+            options += ["-Dsun.misc.unsafe.memory.access=allow", "--add-modules=jdk.incubator.vector"]
+        command = [java_for(self.version), *options, "-cp", f"{self.lib}/*", *arguments]
         environment = os.environ | {"NEO4J_HOME": str(self.home), "NEO4J_CONF": str(self.home / "conf")}
         with (self.home / "output.log").open("ab") as log:
             return subprocess.Popen(
@@ -85,7 +114,7 @@ class Server:
 
     def start(self):
         (self.home / "output.log").write_text("")
-        main = "Neo4jCommunity" if self.modern else "CommunityEntryPoint"
+        main = "CommunityEntryPoint" if self.is_version_5 else "Neo4jCommunity"
         folders = f"--home-dir={self.home}", f"--config-dir={self.home / 'conf'}"
         self.process = self._java(f"org.neo4j.server.{main}", *folders, "--console-mode")
         deadline = time.monotonic() + 180
@@ -113,7 +142,9 @@ class Client:
 
     def __init__(self, url):
         parts = urlsplit(url)
-        self.url, self.password, self.address = url, parts.password, f"{parts.scheme}://{parts.hostname}:{parts.port}"
+        self.url = url
+        self.password = parts.password
+        self.address = f"{parts.scheme}://{parts.hostname}:{parts.port}"
         auth = parts.username, parts.password
         self.driver = neo4j.GraphDatabase.driver(self.address, auth=auth, notifications_min_severity="OFF")
 
@@ -125,13 +156,24 @@ class Client:
         return self(query, **parameters)[0][0]
 
     def empty(self):
-        for kind, shown in (
-            ("CONSTRAINT", "CONSTRAINTS YIELD name"),
-            ("INDEX", "INDEXES YIELD name, type WHERE type <> 'LOOKUP'"),
-        ):
-            for name, *_ in self(f"SHOW {shown}"):
-                self(f"DROP {kind} $name", name=name)
-        self("MATCH (n) CALL (n) { DETACH DELETE n } IN TRANSACTIONS")
+        for (name,) in self("SHOW CONSTRAINTS YIELD name"):
+            self("DROP CONSTRAINT $name", name=name)
+        for (name,) in self("SHOW INDEXES YIELD name, type WHERE type <> 'LOOKUP' RETURN name"):
+            self("DROP INDEX $name", name=name)
+        self("MATCH (n) CALL { WITH n DETACH DELETE n } IN TRANSACTIONS")
+
+    def snapshot(self):
+        """Something that changes with any node, relationship or index."""
+        return (
+            self("MATCH (n) RETURN labels(n), properties(n) ORDER BY id(n)"),
+            self("MATCH ()-[r]->() RETURN type(r), properties(r) ORDER BY id(r)"),
+            self("SHOW INDEXES YIELD name, id RETURN name, id ORDER BY name"),
+        )
+
+    def vector_indexes(self):
+        """The dimensions of each vector index, by its name."""
+        query = "SHOW VECTOR INDEXES YIELD name, options RETURN name, options.indexConfig['vector.dimensions']"
+        return dict(self(query))
 
     def __enter__(self):
         return self

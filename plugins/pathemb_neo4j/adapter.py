@@ -2,32 +2,35 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import replace
 from typing import Any
 
-from pathemb.plugin import (
-    Adapter,
-    Graph,
-    Model,
-    PathembError,
-    Selection,
-    Task,
-    Written,
-    load_like,
-    split_property,
-    task_of,
-)
-from pathemb_neo4j.connection import Database, connect
-from pathemb_neo4j.cypher import PREDICTED
-from pathemb_neo4j.loading import create_graph
+from pathemb.plugin import Adapter, Graph, Model, PathembError, Selection, Task, Written, load_like, split_property
+from pathemb_neo4j.connection import connect
+from pathemb_neo4j.database import Database
 from pathemb_neo4j.properties import Properties
-from pathemb_neo4j.ranking import printed_queries
-from pathemb_neo4j.reading import read_graph
-from pathemb_neo4j.writing import Writer
+from pathemb_neo4j.reading.catalogue import Key
+from pathemb_neo4j.reading.graph import GraphReader
+from pathemb_neo4j.writing.destination import keys_in_neo4j
+from pathemb_neo4j.writing.export import Export
+from pathemb_neo4j.writing.new_graph import create_graph
 
 
 class Neo4jAdapter(Adapter):
-    """docs/neo4j.md explains the options. `keys` is as ``["Author.orcid"]``, and `queries` has Cypher by name."""
+    """Reads from and writes to the database of a URL or a ``neo4j.Driver``.
+
+    Args:
+        database: The database's name, if it is not in the URL or NEO4J_DATABASE, and not the user's home database.
+        auth: A user and a password, or anything else that the driver takes as `auth`.
+        keys: The properties that tell a label's nodes apart, as in ``["Author.orcid"]``.
+        queries: Cypher that returns `source`, `target` and perhaps `weight`, by the name of the relation it makes.
+        property: The stem of the names that results are written under.
+        overwrite: Whether to replace properties and indexes that are the user's, or another task's.
+        dry_run: Whether to only say what would be written and removed.
+        predictions: How many predicted relationships each item gets. None renews those that are there.
+        remove: Whether to remove what was written under `property`, and write nothing.
+        tolerance: An update leaves a stored vector that is off by no more than this share of its length.
+        earlier_keys: The labels and keys of an earlier read, which a model remembers.
+    """
 
     adds_to_destination = True
 
@@ -40,74 +43,72 @@ class Neo4jAdapter(Adapter):
         property: str = "embedding",
         overwrite: bool = False,
         dry_run: bool = False,
-        predictions: int = 0,
+        predictions: int | None = None,
         remove: bool = False,
+        tolerance: float = 0.1,
+        earlier_keys: Mapping[str, Sequence[str]] | None = None,
     ) -> None:
-        self._database, self._auth, self._properties = database, auth, Properties.called(property)
-        self._overwrite, self._dry_run, self._predictions, self._remove = overwrite, dry_run, predictions, remove
-        self._key_specs, self._keys = [keys] if isinstance(keys, str) else list(keys), dict[str, list[str]]()
-        for kind, title in map(split_property, self._key_specs):
-            self._keys.setdefault(kind, []).append(title)
-        self._queries = dict(queries if isinstance(queries, Mapping) else map(_named_query, queries))
+        if not isinstance(tolerance, int | float) or not 0 <= tolerance < 1:
+            raise PathembError(f"The tolerance is {tolerance!r}. Use a number from 0 to less than 1.")
+        if not isinstance(predictions, int | None) or (predictions or 0) < 0:
+            raise PathembError(f"The number of predictions is {predictions!r}. Use a whole number, or 0 for none.")
+        if not isinstance(property, str) or not property:
+            raise PathembError(f"{property!r} cannot be a property's name. Choose another --property.")
+        self._database = database
+        self._auth = auth
+        self._keys = _keys_by_label([keys] if isinstance(keys, str) else keys)
+        self._earlier_keys = {label: tuple(key) for label, key in (earlier_keys or {}).items()}
+        self._queries = _queries_by_name([queries] if isinstance(queries, str) else queries)
+        self._remove = remove
+        self._export = Export(Properties(property), self._keys, predictions, tolerance, overwrite, dry_run)
 
     def read(self, source: Any, selection: Selection) -> Graph:
         with self._connect(source, "reading") as database:
-            graph = read_graph(database, selection, self._keys, self._queries)
-        # A later read has to use the same keys, even if another property has become unique since.
-        keys = [f"{kind}.{title}" for kind, key in graph.provenance.key_properties.items() for title in key]
-        return replace(graph, provenance=replace(graph.provenance, options={"keys": keys, "queries": self._queries}))
+            return GraphReader(database, selection, self._keys, self._earlier_keys, self._queries).read()
 
     def write_graph(self, graph: Graph, destination: Any) -> Written:
-        with self._connect(destination, "creating the graph (delete what was created first)") as database:
-            if not self._dry_run:
-                create_graph(database, graph)
-        verb = "Would create" if self._dry_run else "Created"
-        return Written([f"{verb} {graph.node_count:,} nodes and {graph.edge_count:,} relationships."])
+        with self._connect(destination, "creating the graph") as database:
+            return Written(create_graph(database, graph, dry_run=self._export.dry_run))
 
     def check_vectors(self, graph: Graph, dim: int, destination: Any) -> None:
         with self._connect(destination, "checking that it can be written") as database:
-            self._checked_writer(database, graph, dim)
+            self._export.check(database, graph, dim)
 
     def write_vectors(self, model: Model, destination: Any) -> Written:
-        dry_run = self._dry_run
         with self._connect(destination, "writing") as database:
             if self._remove:
-                lines = Writer(database, model.graph, self._keys, self._properties).remove(dry_run=dry_run)
-                return Written(["Would remove:" if dry_run else "Removed:", *(f"  {line}" for line in lines)])
-            writer = self._checked_writer(database, model.graph, model.dim)
-            items = self._items(model, destination, writer)
-            lines = writer.write(model, items, dry_run=dry_run)
-            if items and self._predictions:
-                lines.append(writer.write_predictions(model, items, self._predictions, dry_run=dry_run))
-        queries = printed_queries(model, writer.keys, self._properties, predictions=bool(self._predictions))
-        return Written(["Would write:" if dry_run else "Wrote:", *(f"  {line}" for line in lines)], queries)
-
-    def _checked_writer(self, database: Database, graph: Graph, dim: int) -> Writer:
-        writer = Writer(database, graph, self._keys, self._properties)
-        if self._predictions and not (
-            (task := task_of(graph)) and {task.item_type, task.target_type} <= writer.nodes.keys()
-        ):
-            raise PathembError(f"{PREDICTED} relationships need a task between two labels. Train with --predict.")
-        writer.check(dim, overwrite=self._overwrite, dry_run=self._dry_run)
-        return writer
-
-    def _items(self, model: Model, destination: Any, writer: Writer) -> Task | None:
-        """As the database has them now, if the model was trained on one, so that later items are among them."""
-        task = model.task
-        if task is None or task.item_type not in writer.nodes:
-            return None
-        if model.graph.provenance.adapter != "Neo4jAdapter":
-            return task
-        return model.items(load_like(model.graph, destination, database=self._database, auth=self._auth, time=None))
+                return self._export.remove(database, model)
+            return self._export.write(database, model, _current_items(database, model))
 
     def _connect(self, place: Any, doing: str) -> AbstractContextManager[Database]:
         return connect(place, self._database, self._auth, doing)
 
 
-def _named_query(text: str) -> tuple[str, str]:
-    relation, _, query = text.partition("=")
-    if not query or "(" in relation:
-        raise PathembError(
-            f"The query {text!r} has no name. Write it as NAME=MATCH ... RETURN a AS source, b AS target"
-        )
-    return relation.strip(), query
+def _current_items(database: Database, model: Model) -> Task | None:
+    """The task's items as the database has them now, if the model was trained on one, so that later ones count."""
+    earlier_keys = keys_in_neo4j(model.graph)
+    if model.task is None or not earlier_keys:
+        return model.task
+    graph = load_like(model.graph, database.driver, database=database.name, earlier_keys=earlier_keys, time=None)
+    return model.items(graph)
+
+
+def _keys_by_label(specs: Sequence[str]) -> dict[str, Key]:
+    keys: dict[str, Key] = {}
+    for label, name in map(split_property, specs):
+        keys[label] = (*keys.get(label, ()), name)
+    return keys
+
+
+def _queries_by_name(queries: Mapping[str, str] | Sequence[str]) -> dict[str, str]:
+    if isinstance(queries, Mapping):
+        return dict(queries)
+    by_name = {}
+    for text in queries:
+        name, _, query = text.partition("=")
+        if not query or not name.strip() or "(" in name:
+            raise PathembError(
+                f"The query {text!r} has no name. Write it as NAME=MATCH ... RETURN a AS source, b AS target"
+            )
+        by_name[name.strip()] = query
+    return by_name

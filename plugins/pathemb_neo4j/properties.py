@@ -1,54 +1,106 @@
-"""The properties and indexes that pathemb writes, and how it knows them again."""
+"""The properties that pathemb writes, and how it knows them again.
 
-from collections.abc import Sequence
+Beside its vectors, a node gets a stamp such as ``<fingerprint> <lineage> <task>; own=51; query=-7;``. It names the
+model that wrote them, and has a digest of each. A property that someone else sets later no longer fits its digest,
+and so is no longer pathemb's. Version 0.1 wrote ``<fingerprint> <digest of the first vector>``.
+"""
+
 from dataclasses import dataclass
+from enum import Enum
 
-from pathemb_neo4j.cypher import name
+from pathemb_neo4j.cypher import escaped
 
-_ENDINGS = ("", "_target", "_query", "_model")
+EXTRA_DIMENSIONS = 2
+STAMP_ENDING = "_model"
+NO_TASK = "-"
+NOT_A_STAMP = "?"
+
+_STAMP = "[0-9a-f]{16} [^ ;]+ [^ ;]+;.*"
+_SHORT_STAMP = "[0-9a-f]{16} -?[0-9]+"
+
+
+class Form(Enum):
+    """A node's own vector, and its two forms for ranking. The value is the ending of the property's name."""
+
+    OWN = ""
+    TARGET = "_target"
+    QUERY = "_query"
+
+    def size(self, width: int) -> int:
+        """The length of a vector of this form, where the nodes' own have `width` entries."""
+        return width if self is Form.OWN else width + EXTRA_DIMENSIONS
+
+
+@dataclass(frozen=True)
+class Stamp:
+    """Which model wrote a node's vectors. `task` is a digest of the question that it answers."""
+
+    fingerprint: str
+    lineage: str
+    task: str
+
+    def __str__(self) -> str:
+        return f"{self.fingerprint} {self.lineage} {self.task}"
+
+    @classmethod
+    def parse(cls, text: str) -> "Stamp":
+        """A short stamp has only a fingerprint, which is also the lineage of that model's updates."""
+        parts = text.split(" ")
+        return cls(*parts) if len(parts) == 3 else cls(text, text, NO_TASK)
 
 
 @dataclass(frozen=True)
 class Properties:
-    """`own` is a node's vector, `target` and `query` are the two forms for ranking, and `stamp` names the model.
+    """The properties whose names start with `stem`. The Cypher that the methods return is about the node `n`."""
 
-    The stamp ends with a digest of the vector. If someone else then sets the property, it is no longer pathemb's.
-    """
-
-    own: str
-    target: str
-    query: str
-    stamp: str
-
-    @classmethod
-    def called(cls, base: str) -> "Properties":
-        return cls(*(base + ending for ending in _ENDINGS))
-
-    def on(self, *titles: str) -> list[str]:
-        """As Cypher, on the node `n`: some of the properties, or else all."""
-        return [f"n.{name(title)}" for title in titles or (self.own, self.target, self.query, self.stamp)]
+    stem: str
 
     @property
-    def digest(self) -> str:
-        own, query = self.on(self.own, self.query)
-        vector = f"coalesce({own}, {query})"
-        return f"' ' + toString(toInteger(CASE WHEN {vector} IS :: LIST<FLOAT NOT NULL> THEN {vector}[0] * 1e9 END))"
+    def stamp(self) -> str:
+        return self.stem + STAMP_ENDING
 
     @property
-    def owner(self) -> str:
-        """The fingerprint of the model that wrote to `n`, '?' if someone else did, or '' if nobody has."""
-        *vectors, stamp = self.on()
-        return f"""CASE WHEN coalesce({", ".join(vectors)}, {stamp}) IS NULL THEN ''
-            WHEN {stamp} ENDS WITH {self.digest} THEN left({stamp}, 16)
-            WHEN coalesce({", ".join(vectors)}) IS NULL AND {stamp} =~ '[0-9a-f]{{16}} -?[0-9]+' THEN 'emptied'
-            ELSE '?' END"""
+    def names(self) -> list[str]:
+        return [*map(self.name, Form), self.stamp]
 
-    @staticmethod
-    def index(kind: str, title: str) -> str:
-        return f"pathemb {kind}.{title}"
+    def name(self, form: Form) -> str:
+        return self.stem + form.value
 
+    def index_name(self, label: str, form: Form) -> str:
+        return f"pathemb {label}.{self.name(form)}"
 
-def written_names(titles: Sequence[str]) -> set[str]:
-    """Those of a label's properties that come from an earlier write."""
-    bases = [title.removesuffix(_ENDINGS[-1]) for title in titles if title.endswith(_ENDINGS[-1])]
-    return {base + ending for base in bases if base in titles for ending in _ENDINGS}
+    def vector(self, form: Form) -> str:
+        return f"n.{escaped(self.name(form))}"
+
+    def set_stamp(self, forms: list[Form]) -> str:
+        """Cypher that stamps the vectors of some forms as written by the model `$stamp`."""
+        return f"SET n.{escaped(self.stamp)} = $stamp + ';' + {' + '.join(map(self._seal, forms))}"
+
+    def read_stamp(self) -> str:
+        """Cypher for the text of the node's `Stamp`: empty if it has none, or else `NOT_A_STAMP`."""
+        stamp = f"n.{escaped(self.stamp)}"
+        return f"""CASE WHEN {stamp} IS NULL THEN ''
+            WHEN {stamp} =~ '{_STAMP}' THEN split({stamp}, ';')[0]
+            WHEN {stamp} =~ '{_SHORT_STAMP}' THEN left({stamp}, 16)
+            ELSE '{NOT_A_STAMP}' END"""
+
+    def is_ours(self, form: Form) -> str:
+        """Cypher for whether pathemb wrote the node's vector of a form: null if there is none."""
+        stamp = f"n.{escaped(self.stamp)}"
+        fits_short_stamp = f"{stamp} ENDS WITH ' ' + {self._digest(form)}"
+        if form is not Form.OWN:
+            own_size = f"size({self._floats(Form.OWN)})"
+            fits_short_stamp += f" OR size({self._floats(form)}) = {own_size} + {EXTRA_DIMENSIONS}"
+        return f"""CASE WHEN {self.vector(form)} IS NULL THEN null
+            WHEN {stamp} CONTAINS {self._seal(form)} THEN true
+            ELSE coalesce({stamp} =~ '{_SHORT_STAMP}' AND ({fits_short_stamp}), false) END"""
+
+    def _seal(self, form: Form) -> str:
+        return f"' {form.name.lower()}=' + {self._digest(form)} + ';'"
+
+    def _digest(self, form: Form) -> str:
+        return f"toString(toInteger(({self._floats(form)})[0] * 1e9))"
+
+    def _floats(self, form: Form) -> str:
+        vector = self.vector(form)
+        return f"CASE WHEN {vector} IS :: LIST<FLOAT NOT NULL> THEN {vector} END"

@@ -1,0 +1,1 @@
+"""Reading a graph from a database that may be changing."""

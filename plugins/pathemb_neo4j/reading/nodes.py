@@ -1,0 +1,109 @@
+"""Reading the nodes of one label.
+
+Internal ids only join what one operation reads. They are reused at once, so they never identify a node later.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from pathemb.plugin import Array, Keys
+from pathemb_neo4j.cypher import collect_all, key_of, node_pattern, with_nulls
+from pathemb_neo4j.database import Database, in_batches
+from pathemb_neo4j.values import are_native, as_keys
+
+_VALUES_AT_ONCE = 100_000
+
+
+@dataclass(frozen=True, eq=False)
+class Nodes:
+    """The nodes of one type.
+
+    Attributes:
+        key: The properties that tell the nodes apart. Without any, the nodes go by their ids.
+        columns: The values of further expressions, by name.
+        exact_keys: The keys in the driver's own types, where Python's could lose a time zone or nanoseconds.
+    """
+
+    label: str
+    ids: Array
+    key: tuple[str, ...]
+    keys: Keys
+    columns: Mapping[str, list[Any]]
+    exact_keys: list[Any] | None
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def take(self, rows: Array) -> "Nodes":
+        """The nodes at some ascending positions."""
+        if len(rows) == len(self):
+            return self
+        return replace(
+            self,
+            ids=self.ids[rows],
+            keys=self.keys.take(rows),
+            columns={name: [values[row] for row in rows] for name, values in self.columns.items()},
+            exact_keys=None if self.exact_keys is None else self.key_values(rows),
+        )
+
+    def key_values(self, rows: Array) -> list[Any]:
+        """Some nodes' keys, as the database compares them."""
+        if self.exact_keys is None:
+            return list(self.keys.take(rows))
+        return [self.exact_keys[row] for row in rows]
+
+    def seek(self, variable: str, position: str = "i") -> str:
+        """Cypher that finds one of the nodes in `parameters`.
+
+        It goes by the id, which needs no index, and checks the key, in case the id has passed to another node.
+        """
+        has_id = f"id({variable}) = ${variable}_ids[{position}]"
+        has_key = f"{key_of(variable, self.key)} = ${variable}_keys[{position}]"
+        return f"MATCH {node_pattern(variable, self.label)} WHERE {has_id} AND {has_key}"
+
+    def each(self, variable: str) -> str:
+        """Cypher that finds all of the nodes in `parameters`, with `i` for the position of each."""
+        return f"UNWIND range(0, size(${variable}_ids) - 1) AS i {self.seek(variable)}"
+
+    def parameters(self, variable: str, rows: Array) -> dict[str, Any]:
+        return {f"{variable}_ids": self.ids[rows], f"{variable}_keys": self.key_values(rows)}
+
+
+def read_nodes(database: Database, label: str, key: tuple[str, ...], columns: Mapping[str, str]) -> Nodes:
+    """The nodes of a label, with the value of each of the `columns`, which are expressions about the node `n`."""
+    ids, key_values, *values = _scan(database, label, ["id(n)", key_of("n", key), *columns.values()])
+    return Nodes(
+        label=label,
+        ids=np.fromiter(ids, np.int64, len(ids)),
+        key=key,
+        keys=as_keys(key_values),
+        columns=dict(zip(columns, values, strict=True)),
+        exact_keys=None if are_native(key_values) else key_values,
+    )
+
+
+def _scan(database: Database, label: str, expressions: Sequence[str]) -> list[list[Any]]:
+    """A list of values for each expression, read in pages of ids."""
+    match = f"MATCH {node_pattern('n', label)}"
+    lowest, highest, count = database.run(f"{match} RETURN min(id(n)), max(id(n)), count(n)")[0]
+    if not count:
+        return [[] for _ in expressions]
+    span = highest + 1 - lowest
+    nodes_per_page = _VALUES_AT_ONCE // (len(expressions) - 1)
+    ids_per_page = max(nodes_per_page * span // count, 1)
+    # Seeking each id of a page is linear. Scanning the label for each page pays where its nodes are far apart.
+    cost_of_scans = count * math.ceil(span / ids_per_page)
+    in_page = "id(n) IN range($first, $last)" if span <= cost_of_scans else "$first <= id(n) <= $last"
+    lists = ", ".join(f"{collect_all(expression)} AS list{number}" for number, expression in enumerate(expressions))
+    query = f"{match} WHERE {in_page} RETURN {lists}"
+
+    def read_page(page: slice) -> Any:
+        return database.run(query, first=lowest + page.start, last=lowest + page.stop - 1)[0]
+
+    pages = in_batches(read_page, span, ids_per_page)
+    return [with_nulls(list(chain.from_iterable(parts))) for parts in zip(*pages, strict=True)]
