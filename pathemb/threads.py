@@ -1,8 +1,10 @@
 """The pool of threads that runs kernels, which release the GIL."""
 
+import threading
+import weakref
 from collections import deque
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
+from queue import SimpleQueue
 from typing import TypeAlias
 
 from pathemb.machine import processors
@@ -10,29 +12,68 @@ from pathemb.machine import processors
 Job: TypeAlias = Callable[[], object]
 
 
+class _Batch:
+    """Numbered jobs, which the caller and up to so many `helpers` take in order."""
+
+    def __init__(self, job: Callable[[int], object], count: int, helpers: int) -> None:
+        self._job = job
+        self._waiting = iter(range(count))
+        self._helpers = helpers
+        self._places = iter(range(helpers))
+        self._outcomes: SimpleQueue[BaseException | None] = SimpleQueue()
+
+    def work(self) -> None:
+        try:
+            for number in self._waiting:
+                self._job(number)
+        finally:
+            deque(self._waiting, maxlen=0)  # After an error or Ctrl-C, the others finish their job and take no more.
+
+    def help(self) -> None:
+        if next(self._places, None) is None:
+            return
+        try:
+            self.work()
+        except BaseException as error:
+            self._outcomes.put(error)
+        else:
+            self._outcomes.put(None)
+
+    def close(self) -> list[BaseException]:
+        """Waits for the helpers that have begun, turns the others away, and returns what was raised."""
+        begun = self._helpers - len(list(self._places))
+        outcomes = [self._outcomes.get() for _ in range(begun)]
+        del self._job  # A helper may hold the batch for a while yet, but should not hold the job's arrays.
+        return [outcome for outcome in outcomes if outcome is not None]
+
+
 class ThreadPool:
-    """Runs jobs on `threads` threads, of which the calling thread is one. The default is every usable processor."""
+    """Runs jobs on `threads` threads, of which the calling thread is one. The default is every usable processor.
+
+    Training hands out thousands of batches a second, for which the futures of a ThreadPoolExecutor cost too much.
+    """
 
     def __init__(self, threads: int | None = None) -> None:
         self.size = threads or processors()
-        self._executor = ThreadPoolExecutor(max(self.size - 1, 1), thread_name_prefix="pathemb")
+        self._batches: SimpleQueue[_Batch | None] = SimpleQueue()
+        self._helpers: list[threading.Thread] = []
+        self._dismiss = weakref.finalize(self, _dismiss, self._batches, self._helpers)
 
     def run(self, job: Callable[[int], object], count: int) -> None:
         """Calls `job` with each number below `count`, on whichever thread is free, and waits for all."""
-        waiting = iter(range(count))
-
-        def work() -> None:
-            for number in waiting:
-                job(number)
-
-        others = [self._executor.submit(work) for _ in range(min(self.size, count) - 1)]
+        helpers = max(min(self.size, count) - 1, 0) if self._dismiss.alive else 0
+        while len(self._helpers) < helpers:
+            self._helpers.append(threading.Thread(target=_serve, args=(self._batches,), name="pathemb", daemon=True))
+            self._helpers[-1].start()
+        batch = _Batch(job, count, helpers)
         try:
-            work()
+            for _ in range(helpers):
+                self._batches.put(batch)
+            batch.work()
         finally:
-            deque(waiting, maxlen=0)  # After Ctrl-C, the others finish their job and take no new one.
-            wait(others)
-        for other in others:
-            other.result()
+            errors = batch.close()
+        if errors:
+            raise errors[0]
 
     def do(self, jobs: Sequence[Job]) -> None:
         """Calls each job, starting them in order, and waits for all."""
@@ -47,4 +88,16 @@ class ThreadPool:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._executor.shutdown()
+        self._dismiss()
+        for helper in self._helpers:
+            helper.join()
+
+
+def _serve(batches: "SimpleQueue[_Batch | None]") -> None:
+    for batch in iter(batches.get, None):
+        batch.help()
+
+
+def _dismiss(batches: "SimpleQueue[_Batch | None]", helpers: list[threading.Thread]) -> None:
+    for _ in helpers:
+        batches.put(None)

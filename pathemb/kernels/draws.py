@@ -1,18 +1,20 @@
-"""Random numbers and alias tables.
+"""Random numbers, and draws by weight.
 
-The nth number of a stream is a hash of its seed and n, so streams need no state and threads share none. A row of an
-alias table is (threshold, value, alias): pick a row uniformly, then the value if a coin falls below the threshold.
-A table of one column lists values that are equally likely. Edges, which are far more numerous, are
-drawn by bisection instead: that takes a third of the memory.
+The nth number of a stream is a hash of its seed and n, so streams need no state and threads share none. Nodes are
+drawn from an alias table: pick a row uniformly, and then take its value if a coin falls below its threshold, or else
+its alias. A table of one column lists values that are equally likely. Edges, which are far more numerous, are drawn by
+bisection instead: that takes a third of the memory.
 """
 
 import numpy as np
 
 from pathemb.arrays import Array
 from pathemb.kernels.compiler import helper, kernel
-from pathemb.kernels.lanes import prefetch
+from pathemb.kernels.lanes import prefetch, select
 
 WHOLE = 2**32 - 1
+THRESHOLD, VALUE, ALIAS = range(3)  # The columns of an alias table.
+ANY_NODE = -1  # In a table of negatives, this value stands for a uniform draw.
 _CERTAIN = 2**31 - 1
 _AHEAD = 32
 
@@ -38,29 +40,35 @@ def pick(table: Array, chance: float) -> int:
     row = np.uint64(place)
     if table.shape[1] == 1:
         return int(table[row, 0])
-    use_alias = _fraction(place) * _CERTAIN >= table[row, 0]
-    return int(table[row, np.uint64(1 + use_alias)])
+    use_alias = _fraction(place) * _CERTAIN >= table[row, THRESHOLD]
+    return select(use_alias, table[row, ALIAS], table[row, VALUE])
 
 
 @kernel
 def fill_alias(values: Array, weights: Array, table: Array) -> None:
-    """A sweep that needs no memory of its own. The weights have a mean of one."""
-    for i in range(len(values)):
-        table[i, 0], table[i, 1], table[i, 2] = _CERTAIN, values[i], values[i]
+    """Builds an alias table in a sweep that needs no memory of its own. The weights have a mean of one."""
+    for row in range(len(values)):
+        table[row, THRESHOLD] = _CERTAIN
+        table[row, VALUE] = values[row]
+        table[row, ALIAS] = values[row]
     # Heavy entries, in turn, top up the light ones. One that has given too much is topped up by the next.
-    light, spent, left = 0, -1, 0.0
+    light = 0
+    last_heavy = -1
+    left = 0.0
     for heavy in range(len(values)):
         if weights[heavy] > 1:
             left += weights[heavy]
-            if spent >= 0:
-                table[spent, 2] = values[heavy]
+            if last_heavy >= 0:
+                table[last_heavy, ALIAS] = values[heavy]
             while left >= 1 and light < len(values):
                 if weights[light] <= 1:
-                    table[light, 0], table[light, 2] = int(weights[light] * _CERTAIN), values[heavy]
+                    table[light, THRESHOLD] = int(weights[light] * _CERTAIN)
+                    table[light, ALIAS] = values[heavy]
                     left -= 1 - weights[light]
                 light += 1
-            table[heavy, 0] = int(min(max(left, 0.0), 1.0) * _CERTAIN)
-            spent, left = heavy, left - 1
+            table[heavy, THRESHOLD] = int(min(max(left, 0.0), 1.0) * _CERTAIN)
+            last_heavy = heavy
+            left -= 1
 
 
 @helper
@@ -71,7 +79,7 @@ def choose(shares: Array, start: int, count: int, chance: float) -> int:
     wanted = np.uint32(chance * WHOLE)
     while count > 1:
         half = count >> 1
-        start += half * (shares[np.uint64(start + half - 1)] <= wanted)
+        start = select(shares[np.uint64(start + half - 1)] <= wanted, start + half, start)
         count -= half
     return start
 
@@ -83,11 +91,13 @@ def draw(table: Array, seed: int, piece: int, pieces: int, out: Array) -> None:
     A table with more rows than a piece has draws is swept from a random place, one draw to a stretch, and each piece
     goes on from the last. That is as exact, and kinder to the cache.
     """
-    sweep, stretch = len(table) > len(out), max(1 / max(pieces * len(out), 1), 1 / len(table))
-    start, first = uniform(seed, -1) + piece * len(out) * stretch, piece << 32
+    is_swept = len(table) > len(out)
+    stretch = max(1 / max(pieces * len(out), 1), 1 / len(table))
+    start = uniform(seed, -1) + piece * len(out) * stretch
+    first = piece << 32
     for n in range(len(out)):
         chance = uniform(seed, first + n)
-        if sweep:
+        if is_swept:
             chance = _fraction(start + (n + chance) * stretch)
             ahead = _fraction(start + (n + _AHEAD + uniform(seed, first + n + _AHEAD)) * stretch)
             prefetch(table, table.shape[1] * int(ahead * len(table)))
@@ -96,13 +106,14 @@ def draw(table: Array, seed: int, piece: int, pieces: int, out: Array) -> None:
 
 @helper
 def pick_negative(table: Array, nodes: int, seed: int, n: int) -> int:
-    """The nth draw from a table of negatives, whose value -1 stands for any of the `nodes`."""
+    """The nth draw from a table of negatives for so many `nodes`."""
     node = pick(table, uniform(seed, 2 * n))
-    return node + (node < 0) * (1 + int(uniform(seed, 2 * n + 1) * nodes))  # A branch here would be unpredictable.
+    return select(node == ANY_NODE, int(uniform(seed, 2 * n + 1) * nodes), node)
 
 
 @kernel
 def draw_negatives(table: Array, nodes: int, seed: int, out: Array) -> None:
+    """Fills `out` with draws from a table of negatives."""
     for n in range(len(out)):
         prefetch(table, table.shape[1] * int(uniform(seed, 2 * (n + _AHEAD)) * len(table)))
         out[n] = pick_negative(table, nodes, seed, n)
@@ -117,7 +128,8 @@ def step(indptr: Array, indices: Array, shares: Array, seed: int, nodes: Array, 
         if n + _AHEAD < len(nodes) and len(shares):
             prefetch(shares, indptr[nodes[n + _AHEAD]])
         if n < len(nodes):
-            start, end = np.int64(indptr[np.uint64(nodes[n])]), np.int64(indptr[np.uint64(nodes[n] + 1)])
+            start = np.int64(indptr[np.uint64(nodes[n])])
+            end = np.int64(indptr[np.uint64(nodes[n] + 1)])
             out[n] = choose(shares, start, end - start, uniform(seed, n))
             prefetch(indices, out[n])
         if n >= _AHEAD:
@@ -128,5 +140,7 @@ def step(indptr: Array, indices: Array, shares: Array, seed: int, nodes: Array, 
 def fill_uniform(table: Array, first: int, last: int, dim: int, largest: float, seed: int) -> None:
     """Rows `first` to `last` become uniform in ±largest, with zeros after `dim` columns."""
     for row in range(first, last):
-        for c in range(table.shape[1]):
-            table[row, np.uint64(c)] = (2 * uniform(seed, row * dim + c) - 1) * largest * (c < dim)
+        for column in range(dim):
+            table[row, np.uint64(column)] = (2 * uniform(seed, row * dim + column) - 1) * largest
+        for column in range(dim, table.shape[1]):
+            table[row, column] = 0

@@ -81,8 +81,23 @@ def _zeros(width: int) -> Any:
     return zeros
 
 
-load, load_tile = _loader(LANES), _loader(TILE)
-zeros, zeros_tile = _zeros(LANES), _zeros(TILE)
+load = _loader(LANES)
+load_tile = _loader(TILE)
+zeros = _zeros(LANES)
+zeros_tile = _zeros(TILE)
+
+
+@intrinsic
+def select(_: Any, condition: Any, if_true: Any, if_false: Any) -> Any:
+    """One of two integers, without a branch: on a random condition, the processor would guess wrong half the time."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        first, second = (context.cast(builder, arguments[n], signature.args[n], types.int64) for n in (1, 2))
+        chosen = builder.select(arguments[0], first, second)
+        chosen.set_metadata("unpredictable", builder.module.add_metadata([]))
+        return chosen
+
+    return types.int64(types.boolean, if_true, if_false), generate
 
 
 @intrinsic
@@ -137,7 +152,8 @@ def _prefetcher(*, writing: bool) -> Any:
 
 # Both start bringing the cache line of ``array.flat[at]`` near. The second also takes it from other cores, which saves
 # asking them again at the first write.
-prefetch, prefetch_to_write = _prefetcher(writing=False), _prefetcher(writing=True)
+prefetch = _prefetcher(writing=False)
+prefetch_to_write = _prefetcher(writing=True)
 
 
 def _rearrangement(result: Any, build: Callable[[Any, Any], Any]) -> Any:
@@ -150,7 +166,8 @@ def _rearrangement(result: Any, build: Callable[[Any, Any], Any]) -> Any:
 
 def _fold(builder: Any, value: Any, width: int, span: Callable[[int], int]) -> Any:
     """Adds each lane to the one `span` lanes on, halving the vector until it is `width` lanes."""
-    while (count := value.type.count) > width:
+    while value.type.count > width:
+        count = value.type.count
         step = span(count)
         low = [lane for lane in range(count) if not lane // step % 2]
         high = [lane + step for lane in low]

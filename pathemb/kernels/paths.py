@@ -36,15 +36,20 @@ def look_ahead(
     """
     even = True
     for row in range(len(out)):
-        start, end = indptr[row], indptr[row + 1]
-        row_total, mass, least = _row_total(data, start, end), 0.0, np.inf
+        start = indptr[row]
+        end = indptr[row + 1]
+        row_total = _row_total(data, start, end)
+        mass = 0.0
+        least = np.inf
         for edge in range(start, end):
             weight = _weight(data[np.uint64(edge)], row_total, power) * ahead[np.uint64(indices[np.uint64(edge)])]
-            mass, least = mass + weight, min(least, weight)
+            mass += weight
+            least = min(least, weight)
             if len(shares) and out[row] > 0:
                 shares[edge] = int(min(mass / out[row], 1.0) * WHOLE + 0.5)
         out[row] = mass
-        even &= end == start or mass <= least * (end - start) * (1 + 1e-9)
+        if end > start and mass > least * (end - start) * (1 + 1e-9):
+            even = False
     return even
 
 
@@ -52,7 +57,8 @@ def look_ahead(
 def carry(indptr: Array, indices: Array, data: Array, power: float, arrived: Array, out: Array) -> None:
     """Given the weight of the paths that reach each row, adds that of the paths that reach each column."""
     for row in range(len(arrived)):
-        start, end = indptr[row], indptr[row + 1]
+        start = indptr[row]
+        end = indptr[row + 1]
         row_total = _row_total(data, start, end)
         for edge in range(start, end):
             out[np.uint64(indices[np.uint64(edge)])] += arrived[row] * _weight(data[np.uint64(edge)], row_total, power)

@@ -5,9 +5,10 @@ import math
 from pathemb.arrays import Array
 from pathemb.kernels import tiles
 from pathemb.kernels.compiler import helper, kernel
-from pathemb.kernels.lanes import LANES, exceeds, load, load_bytes, prefetch, store, total, zeros
+from pathemb.kernels.lanes import LANES, exceeds, load, load_bytes, prefetch, select, store, total, zeros
 from pathemb.kernels.rows import dot, fetch
 
+STEP, ERROR = range(2)  # What is noted of a row that was rounded to bytes.
 _STRIP = 256  # Rows that stay in the cache while every block of queries passes over them.
 
 
@@ -17,12 +18,15 @@ def _replace_least(scores: Array, rows: Array, score: float, row: int) -> float:
     at = 0
     while 2 * at + 1 < len(scores):
         left = 2 * at + 1
-        child = left + (scores[min(left + 1, len(scores) - 1)] < scores[left])
+        right = min(left + 1, len(scores) - 1)
+        child = select(scores[right] < scores[left], right, left)
         if scores[child] >= score:
             break
-        scores[at], rows[at] = scores[child], rows[child]
+        scores[at] = scores[child]
+        rows[at] = rows[child]
         at = child
-    scores[at], rows[at] = score, row
+    scores[at] = score
+    rows[at] = row
     return scores[0]
 
 
@@ -40,7 +44,8 @@ def keep_best(
     rows: Array,
 ) -> None:
     """Keeps each query's best among rows `first` to `last` in a heap. `floors` starts at -inf, with LANES to spare."""
-    width, spare = table.shape[1], len(floors) - LANES
+    width = table.shape[1]
+    spare = len(floors) - LANES
     for query in range(len(queries)):
         tiles.put_row(blocks, query // LANES * LANES * width, query % LANES, queries, query * width, width)
     for strip in range(first, last, _STRIP):
@@ -73,7 +78,8 @@ def keep_best_of_one(
     `coarse`, unless empty, has each row rounded to bytes, and `steps` the size of its step and of its error. Only a
     row that could be among the best in spite of that error is read in full, so the result is exact.
     """
-    width, floor = table.shape[1], scores[0]
+    width = table.shape[1]
+    floor = scores[0]
     length = math.sqrt(dot(query, 0, query, 0, width))
     for row in range(first, last):
         if len(coarse):
@@ -82,7 +88,8 @@ def keep_best_of_one(
                 prefetch(coarse, min(row + 16, last - 1) * width + c)
             for c in range(0, width, LANES):
                 sums += load(query, c) * load_bytes(coarse, row * width + c)
-            if scale[row] * steps[row, 0] * total(sums) + abs(scale[row]) * steps[row, 1] * length + bias[row] <= floor:
+            rough = scale[row] * steps[row, STEP] * total(sums) + bias[row]
+            if rough + abs(scale[row]) * steps[row, ERROR] * length <= floor:
                 continue
         else:
             fetch(table, min(row + 4, last - 1) * width, width)
