@@ -1,64 +1,70 @@
-import os
-import re
-import shutil
-import subprocess
-from dataclasses import replace
-from pathlib import Path
+"""What goes into the HTML report. test_report_browser.py handles the page itself."""
 
 import numpy as np
 import pytest
 
 import pathemb
-from pathemb.plugin import Keys
+from pathemb.history import Interval
+from pathemb.report import node_map as node_maps
+from pathemb.report.colours import colour
+from pathemb.report.node_map import node_map
+from pathemb.report.page import page
 from pathemb.report.projection import project
-from tests.conftest import skip_unless_in_ci
-
-MARKUP = "</script><img src=x onerror=document.title='broken'><!-- $title"
-
-
-@pytest.fixture(scope="module")
-def marked_up():
-    graph = pathemb.load("demo://400", text="Paper.title")
-    graph = replace(
-        graph, nodes={**graph.nodes, "Author": Keys([f"{name} {MARKUP}" for name in graph.nodes["Author"]])}
-    )
-    graph = replace(graph, relations=(replace(graph.relations[0], name=MARKUP), *graph.relations[1:]))
-    return pathemb.train(graph, predict="Paper-Author", dim=16, search=True, passes=2, samples=1000)
+from pathemb.report.verdict import Score, Verdict
+from tests.graphs import build, communities
 
 
 def test_the_map_keeps_clusters_apart():
-    random, group = np.random.default_rng(0), np.arange(600) % 6
+    random = np.random.default_rng(0)
+    group = np.arange(600) % 6
     places = project((random.normal(size=(6, 20))[group] + random.normal(0, 0.4, (600, 20))).astype("f4"))
     distances = np.linalg.norm(places[:, None] - places, axis=2) + np.eye(600)
     assert (group[distances.argmin(axis=1)] == group).mean() > 0.97
 
 
-def test_notebooks_get_escaped_tables(marked_up):
-    for html in (marked_up._repr_html_(), marked_up.graph._repr_html_()):
-        assert "<table" in html and "&lt;img" in html and "<img" not in html
+def test_equal_vectors_get_places_of_their_own():
+    places = project(np.eye(4, dtype="f4")[np.arange(400) % 4])
+    distances = np.linalg.norm(places[:, None] - places, axis=2) + np.eye(400)
+    assert distances.min() > 2 / 600  # Two pixels.
 
 
-def test_the_page_works_offline_in_a_browser_with_markup_in_names(cli, marked_up, tmp_path):
-    marked_up.save("m")
-    cli("report", "m", "-o", "page.html")
-    page = Path("page.html").read_text()
-    assert not re.search("https?:", page) and all(
-        title in page for title in ("Schema", "Loss: task", "each path", "MAP@10")
+def test_a_large_graph_shows_its_best_linked_nodes_with_their_true_neighbours(monkeypatch):
+    monkeypatch.setattr(node_maps, "MOST_POINTS", 100)
+    model = pathemb.train(communities(400), dim=16, samples=20_000)
+    shown = node_map(model.graph, model.vectors)
+    (nodes,) = shown.types
+    degrees = model.graph.relations[0].both_ways.sum(axis=1)
+    assert "100 of the 400" in shown.coverage
+    assert nodes.keys[0] == f"n{degrees.argmax()}"
+    for key, neighbours in zip(nodes.keys[:100], nodes.neighbours, strict=True):
+        assert [nodes.keys[row] for row in neighbours] == [other for other, _ in model.similar("Node", key)]
+
+
+@pytest.mark.parametrize("dim", [1, 8])
+def test_the_smallest_graph_has_a_report(dim):
+    model = pathemb.train(build({"A": 1, "B": 2, "Unlinked": 1}, to=("A", "B", [0], [0])), dim=dim, samples=100)
+    assert "has all 2 nodes" in page(model, "tiny")
+
+
+@pytest.mark.parametrize(
+    ("mean", "outcome"),
+    [
+        (0.5, "beats the best baseline, counting: MAP is 0.500 against 0.300 on 9 items."),
+        (0.32, "is ahead of the best baseline, counting: MAP is 0.320 against 0.300 on 9 items, though"),
+        (0.3, "ties with"),
+        (0.28, "is behind"),
+        (0.2, "loses to"),
+    ],
+)
+def test_the_verdict_sets_the_model_that_answers_against_the_best_baseline(mean, outcome):
+    scores = (
+        Score("chance", Interval(0.1, 0.02), is_model=False),
+        Score("counting", Interval(0.3, 0.02), is_model=False),
+        Score("a part", Interval(0.9, 0.02), is_model=True),
+        Score("the whole", Interval(mean, 0.02), is_model=True),
     )
-    if not (browser := shutil.which("chromium") or shutil.which("google-chrome")):
-        skip_unless_in_ci("Chromium is not installed")
-    typing = "byId('search').value = 'ONERROR'; byId('search').dispatchEvent(new Event('input'));"
-    Path("page.html").write_text(page.replace("</body>", f"<script>{typing}</script></body>"))
-    quiet = "headless disable-gpu disable-quic no-first-run "
-    quiet += "disable-background-networking disable-component-update disable-sync"
-    flags = [f"--{flag}" for flag in quiet.split()] + ["--no-sandbox"] * (os.geteuid() == 0)
-    command = [
-        browser,
-        *flags,
-        f"--user-data-dir={tmp_path / 'profile'}",
-        "--dump-dom",
-        (tmp_path / "page.html").as_uri(),
-    ]
-    shown = subprocess.run(command, capture_output=True, text=True, timeout=120).stdout
-    assert "<title>m · pathemb</title>" in shown and "<img" not in shown
-    assert len(re.findall(r"<li [^>]*>[^<]*&lt;img src=x", shown)) == len(marked_up.vectors("Author")[0])
+    assert f"This model ranks, and it {outcome}" in Verdict("ranks", "MAP", "9 items", scores).sentence
+
+
+def test_many_colours_differ():
+    assert len({colour(number) for number in range(100)}) == 100

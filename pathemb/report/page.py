@@ -1,24 +1,25 @@
-"""One HTML file with a model's tables, pictures and map. It loads nothing from anywhere."""
+"""One HTML file with a model's verdict, charts, map and tables. It loads nothing from anywhere."""
 
 import json
+from dataclasses import asdict
 from html import escape
 from importlib.resources import files
 from string import Template
 from typing import Any, Protocol
 
-import numpy as np
-
 from pathemb.arrays import Array
 from pathemb.graph import Graph, Keys
-from pathemb.graph.layout import Layout, degrees
-from pathemb.report import figures
-from pathemb.report.projection import project
-from pathemb.report.sections import as_html, sections
+from pathemb.history import History
+from pathemb.report import charts
+from pathemb.report.node_map import node_map
+from pathemb.report.sections import Section, as_html, sections
+from pathemb.report.verdict import Verdict, embedding_verdict, ranking_verdict
 from pathemb.settings import to_toml
 from pathemb.storage.files import FilePath, replacing
 from pathemb.storage.outputs import check_ending, output
+from pathemb.tasks.task import Task
 
-_MOST_POINTS = 20_000
+_SCRIPTS = ("charts.js", "search.js", "map.js", "explorer.js")
 
 
 class Embedding(Protocol):
@@ -26,6 +27,15 @@ class Embedding(Protocol):
 
     @property
     def graph(self) -> Graph: ...
+
+    @property
+    def history(self) -> History: ...
+
+    @property
+    def task(self) -> Task | None: ...
+
+    @property
+    def dim(self) -> int: ...
 
     def vectors(self, node_type: str) -> tuple[Keys, Array]: ...
 
@@ -41,32 +51,42 @@ def write_page(model: Embedding, path: FilePath, title: str, *, overwrite: bool)
 
 def page(model: Embedding, title: str) -> str:
     facts = model.describe()
-    pictures = figures.schema(facts["graph"])
-    if validation := facts.get("validation"):
-        scores = {name: found["map@10"] for name, found in validation["systems"].items()}
-        pictures += figures.bars("MAP@10 on held-out items, with 95% intervals", scores)
-    if search := facts.get("search"):
-        pictures += figures.bars("What each path gains alone", {row["path"]: row["alone"] for row in search["rows"]})
-    assets = {name: (files(__package__) / f"page.{name}").read_text(encoding="utf-8") for name in ("html", "css", "js")}
-    return Template(assets["html"]).substitute(
+    history = model.history
+    verdict = _verdict(model)
+    nodes = node_map(model.graph, model.vectors)
+    details = [charts.path_gains(history.search)] if history.search else []
+    return Template(_asset("page.html")).substitute(
         title=escape(title),
-        style=assets["css"],
-        script=assets["js"],
-        pictures=pictures + figures.losses(facts["training"]["losses"]),
-        tables=as_html(sections(facts)),
+        verdict=escape(verdict.sentence),
+        results=charts.scores(verdict) + charts.schema(model.graph),
+        coverage=nodes.coverage,
+        details="".join([*details, *map(_table, sections(facts))]),
+        curves=charts.losses(history.training.losses),
         settings=escape(to_toml(facts["settings"])),
-        data=json.dumps(_map(model)).replace("<", "\\u003c"),
+        # Inside a script element, a "<" could begin the tag that ends it.
+        data=json.dumps(asdict(nodes), separators=(",", ":")).replace("<", "\\u003c"),
+        style=_asset("page.css"),
+        plotly=_plotly_script(),
+        script="\n".join(map(_asset, _SCRIPTS)),
     )
 
 
-def _map(model: Embedding) -> dict[str, Any]:
-    """The best-linked nodes of each type, in proportion to its size."""
-    graph, layout, linked = model.graph, Layout(model.graph), degrees(model.graph)
-    types, vectors = [], []
-    for number, (kind, nodes) in enumerate(graph.nodes.items()):
-        keys, found = model.vectors(kind)
-        share = max(_MOST_POINTS * len(nodes) // graph.node_count, 100)
-        chosen = np.argsort(-linked[layout[kind]][nodes.find(keys)], kind="stable")[:share]
-        types.append({"name": kind, "colour": figures.colour(number), "keys": keys.take(chosen).texts().to_list()})
-        vectors.append(found[chosen])
-    return {"types": types, "places": project(np.concatenate(vectors)).round(4).tolist(), "total": graph.node_count}
+def _verdict(model: Embedding) -> Verdict:
+    if model.task is None:
+        return embedding_verdict(model.graph, model.dim)
+    return ranking_verdict(model.task, model.history.validation)
+
+
+def _table(section: Section) -> str:
+    """A table that is wider than the screen scrolls by itself."""
+    return f'<div class="scrolls">{as_html(iter([section]))}</div>'
+
+
+def _asset(name: str) -> str:
+    return (files(__package__) / "assets" / name).read_text(encoding="utf-8")
+
+
+def _plotly_script() -> str:
+    from plotly.offline import get_plotlyjs  # type: ignore[import-untyped]  # Only a report pays for this import.
+
+    return str(get_plotlyjs())
