@@ -193,6 +193,12 @@ def test_faulty_quotes_in_a_long_table(monkeypatch, cell):
         pathemb.load(saved("t.csv:id=Paper", "id,title\n" + "".join(rows)))
 
 
+@pytest.mark.parametrize("start", ["\n\n", ",\n", "x^,b\n"])
+def test_lines_are_counted_whatever_a_piece_starts_with(start):
+    with pytest.raises(PathembError, match=f"line {start.count(chr(10)) + 3}: a is empty"):
+        pathemb.load(saved("t.csv:a=A,b=B", f"a,b\n{start}c,d\n,e\n"))
+
+
 def test_a_long_shuffled_table_gives_each_relation_its_edges(monkeypatch):
     monkeypatch.setattr(source, "_PIECE", 4096)
     rows = np.unique(np.random.default_rng(0).integers(300, size=(3000, 3)), axis=0)

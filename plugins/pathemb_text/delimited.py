@@ -21,6 +21,7 @@ _SEPARATORS = (",", "\t", ";", "|", "::", " ")
 _FIRST_LINES = 60
 _LONGEST_HEADER = 100_000
 _QUOTED = r'"(?:[^"]|"")*"'
+_ZIP_MARKS = (b"x^", b"x\x01", b"x\xda", b"\x1f")  # polars would try to unzip a text that starts so.
 _SURPLUS = "\0surplus"
 
 
@@ -95,7 +96,7 @@ class _Reader:
         """None unless each line is a row of the table, with no padding and no stray quote."""
         data = piece.data
         separator = self._separator
-        if separator == "::":
+        if separator == "::" or data.startswith(_ZIP_MARKS):
             return None
         if separator == " " and b'"' not in data:
             data = data.replace(b"\t", b" ")
@@ -104,9 +105,7 @@ class _Reader:
             return None
         schema = dict.fromkeys([*self._names, _SURPLUS], pl.String)
         try:
-            # The first line also keeps polars from taking the start of the text for the mark of a zipped file.
-            widest_line = separator.encode() * len(self._names) + b"\n"
-            rows = pl.read_csv(widest_line + data, has_header=False, schema=schema, separator=separator).slice(1)
+            rows = pl.read_csv(data, has_header=False, schema=schema, separator=separator, missing_columns="insert")
         except pl.exceptions.PolarsError:
             return None
         if b'"' in data:

@@ -14,7 +14,7 @@ from pathemb_text.cells import EMPTY_LISTS, Growing, WordColumn, as_text, withou
 from pathemb_text.layout import Edges, Key, Layout, Nodes
 from pathemb_text.naming import TableOptions
 from pathemb_text.numerals import checked_numbers, typed
-from pathemb_text.table import LINE, Table, exactly, reach, unpack
+from pathemb_text.table import LINE, Table, exactly, reach, read_ahead, unpack
 
 _WORD = "\0word"
 _TYPE = "\0type"
@@ -66,7 +66,7 @@ class TableReader:
 
     def read(self) -> None:
         needed = dict.fromkeys(self.table.paths[column][0] for column, _ in self.layout.roles())
-        for piece in self.table.pieces(list(needed)):
+        for piece in read_ahead(self.table.pieces(list(needed))):
             self._counts.update({column.name: column.count() for column in piece})
             for nodes in self._nodes:
                 self._read_nodes(_only(piece, nodes.layout.rows), nodes)

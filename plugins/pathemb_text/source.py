@@ -8,13 +8,14 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
+from itertools import chain, islice, repeat
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 import charset_normalizer
 import numpy as np
 
-from pathemb.plugin import PathembError
+from pathemb.plugin import Array, PathembError
 
 LONGEST_LINE = 1 << 24
 _LONGEST_QUOTED_ROW = 1 << 20
@@ -115,41 +116,53 @@ class File:
 
     def first_lines(self, count: int) -> list[str]:
         text = io.TextIOWrapper(io.BytesIO(self.start), self.encoding, errors="replace")
-        return [line for _, line in zip(range(count), text, strict=False)]
+        return list(islice(text, count))
 
     def pieces(self, skipped_lines: int = 0, *, quoted: bool = False) -> Iterator[TextPiece]:
-        """The text in pieces. If it is `quoted`, a piece does not end within quotes. The first piece is small."""
-        with self.open() as stream, io.TextIOWrapper(stream, self.encoding) as text:
-            for number in range(skipped_lines):
-                self._read_line(text, number + 1)
-            line = skipped_lines + 1
-            size = _PIECE // 8
-            while block := text.read(size):
-                data = block.encode()
-                line_count = _count(data, b"\n")
-                data += self._read_line(text, line + line_count).encode()
-                more = self._to_closing_quote(text, data, line) if quoted and b'"' in data else []
-                data += "".join(more).encode()
-                yield TextPiece(line, data if data.endswith(b"\n") else data + b"\n")
-                line += line_count + 1 + len(more)
-                size = _PIECE
+        """The text in pieces, of which the first is small. If it is `quoted`, none ends within quotes."""
+        line = 1
+        for data in self._whole_lines(quoted=quoted):
+            if data.find(b"\n", 0, LONGEST_LINE) < 0:
+                raise self.long_line_error(line)
+            if not data.isascii():
+                with self._errors_reported():
+                    data.decode()
+            next_line = line + int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))
+            if line > skipped_lines:
+                yield TextPiece(line, data)
+            elif next_line > skipped_lines + 1:
+                yield TextPiece(skipped_lines + 1, data.split(b"\n", skipped_lines + 1 - line)[-1])
+            line = next_line
 
-    def _to_closing_quote(self, text: IO[str], data: bytes, line: int) -> list[str]:
-        """The further lines that make the number of quotes even, as far as a quoted row may reach."""
-        quotes = _count(data, b'"')
-        lines = []
-        length = 0
-        while quotes % 2 and length < _LONGEST_QUOTED_ROW and (more := self._read_line(text, line)):
-            lines.append(more)
-            quotes += more.count('"')
-            length += len(more)
-        return lines
+    def _whole_lines(self, *, quoted: bool) -> Iterator[bytes]:
+        rest = b""
+        for block in self._blocks():
+            end = block.rfind(b"\n") + 1
+            if quoted and (b'"' in block or b'"' in rest):
+                block = rest + block
+                rest = b""
+                end = _end_outside_quotes(block)
+            if end or len(rest) >= LONGEST_LINE:
+                yield b"".join([rest, memoryview(block)[:end]])
+                rest = b""
+            rest += block[end:]
+        if rest:
+            yield rest if rest.endswith(b"\n") else rest + b"\n"
 
-    def _read_line(self, text: IO[str], number: int) -> str:
-        line = text.readline(LONGEST_LINE)
-        if len(line) == LONGEST_LINE:
-            raise self.long_line_error(number)
-        return line
+    def _blocks(self) -> Iterator[bytes]:
+        """The text in UTF-8, with line feeds, cut anywhere."""
+        sizes = chain([_PIECE // 8], repeat(_PIECE))
+        with self.open() as stream:
+            if self.encoding == "utf_8_sig" and b"\r" not in self.start:  # Such a file needs no decoding.
+                stream.read(len(codecs.BOM_UTF8) if self.start.startswith(codecs.BOM_UTF8) else 0)
+                while block := stream.read(next(sizes)):
+                    if block.endswith(b"\r"):
+                        block += stream.read(1)
+                    yield block.replace(b"\r\n", b"\n") if b"\r" in block else block
+            else:
+                text = io.TextIOWrapper(stream, self.encoding)
+                while characters := text.read(next(sizes)):
+                    yield characters.encode()
 
     def long_line_error(self, line: int) -> PathembError:
         limit = f"{LONGEST_LINE >> 20} MB"
@@ -161,6 +174,18 @@ class File:
         )
 
 
-def _count(data: bytes, character: bytes) -> int:
-    """Several times as fast as bytes.count."""
-    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord(character)))
+def _places(data: bytes, character: bytes) -> Array:
+    return np.flatnonzero(np.frombuffer(data, np.uint8) == ord(character))
+
+
+def _end_outside_quotes(data: bytes) -> int:
+    """After the last line that has an even number of quotes up to its end; 0 if it is better to wait for more.
+
+    A quote that stays open for longer than a row may be is a stray one.
+    """
+    ends = _places(data, b"\n") + 1
+    even = ends[np.searchsorted(_places(data, b'"'), ends) % 2 == 0]
+    last_even = int(even.max(initial=0))
+    if len(data) - last_even <= _LONGEST_QUOTED_ROW:
+        return last_even
+    return int(ends.max(initial=0)) or (len(data) if len(data) >= LONGEST_LINE else 0)

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -93,6 +94,15 @@ class Table:
 
     def place(self, piece: pl.DataFrame, row: int) -> str:
         return f"{self.name}, {self.unit} {piece[LINE][row]}"
+
+
+def read_ahead(pieces: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    """Another thread reads the next piece while this one is used."""
+    with ThreadPoolExecutor(1, thread_name_prefix="pathemb") as reader:
+        coming = reader.submit(next, pieces, None)
+        while (piece := coming.result()) is not None:
+            coming = reader.submit(next, pieces, None)
+            yield piece
 
 
 def _paths(path: tuple[str, ...], dtype: Any) -> Iterator[tuple[str, ...]]:

@@ -12,6 +12,7 @@ import polars as pl
 from pathemb.plugin import Array, helper, kernel, prefetch
 
 _AHEAD = 32
+_PROBE = 256
 _HASH = 0  # The two columns of a slot.
 _CHECK_AND_NUMBER = 1
 _EMPTY = 0
@@ -120,11 +121,12 @@ class Vocabulary:
 
     def number(self, texts: pl.Series) -> Array:
         """The number of each text, or -1 for a null."""
-        starts = texts.ne_missing(texts.shift(fill_value="")).scatter(0, True).arg_true() if len(texts) else None
-        if starts is None or len(starts) > len(texts) // 2:
+        if len(texts) < _PROBE or texts.head(_PROBE).n_unique() > _PROBE // 2:
             return self._number_each(texts)
-        run_lengths = np.diff(starts.to_numpy(), append=len(texts))  # Most tables keep equal cells together.
-        return np.repeat(self._number_each(texts.gather(starts)), run_lengths)
+        # Most tables keep equal cells together, and then only the first of each run is looked up.
+        changes = texts.slice(1).ne_missing(texts.head(-1)).arg_true().to_numpy() + 1
+        starts = np.concatenate([[0], changes])
+        return np.repeat(self._number_each(texts.gather(starts)), np.diff(starts, append=len(texts)))
 
     def _number_each(self, texts: pl.Series) -> Array:
         hashes = Hashes(*(texts.hash(seed).to_numpy(writable=True).view(np.int64) for seed in (1, 2)))
