@@ -29,14 +29,15 @@ papers = (
 
 
 def graph_of(papers: pl.DataFrame) -> pathemb.Graph:
-    authors = papers.select("doi", pl.col("author").str.split("::")).explode("author")
-    cited = papers.select("doi", pl.col("cited").str.to_lowercase().str.split(";")).explode("cited")
+    """References to papers outside `papers` are left out."""
+    known = papers["doi"].implode()
+    cited = pl.col("cited").str.to_lowercase().str.split(";").list.filter(pl.element().is_in(known))
     tables = {
         "papers:doi=Paper": papers.select("doi", "title", "year"),
-        "BY:doi=Paper,author=Author": authors.drop_nulls(),
-        "CITES:doi=Paper,cited=Paper": cited.filter(pl.col("cited").is_in(papers["doi"].implode())),
+        "BY:doi=Paper,author=Author": papers.select("doi", "author"),
+        "CITES:doi=Paper,cited=Paper": papers.select("doi", cited),
     }
-    return pathemb.load(tables, text="Paper.title", time="Paper.year")
+    return pathemb.load(tables, split="author=::", text="Paper.title", time="Paper.year")
 
 
 model = pathemb.train(graph_of(papers.filter(pl.col("year") <= LAST_TRAINING_YEAR)), predict="Paper-Author")

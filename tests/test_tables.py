@@ -34,6 +34,8 @@ VARIANTS = {
     "excel": lambda text: "sep=,\n" + text + ",,\n\n",
     "trailing separators": lambda text: text.replace("\n", ",,\n"),
     "comments": lambda text: "# made, by hand\n" + text + "# the end\n",
+    "markdown": lambda text: "```csv\n" + text + "```\n",
+    "total": lambda text: text + ("Total,6062\n" if "year" in text else "Total,,3.5\n"),
     "upper case": lambda text: text.split("\n", 1)[0].upper() + "\n" + text.split("\n", 1)[1],
     "repeated header": lambda text: text + text.split("\n", 1)[0],
     "padding": lambda text: text.replace(",", ", ").replace(",  ", ", "),
@@ -109,6 +111,16 @@ def test_a_pipe_is_read_once(name):
     os.mkfifo("pipe")
     threading.Thread(target=Path("pipe").write_text, args=["a b\nb c\n"], daemon=True).start()
     assert pairs(pathemb.load(name)) == {("a", "b"): 1, ("b", "c"): 1}
+
+
+def test_text_among_a_sheets_weights_is_an_error():
+    workbook("b.xlsx", Data=[["a", "b", "weight"], ["x", "y", 2], ["x", "z", "n/a"]])
+    with pytest.raises(PathembError, match="row 3: the weight 'n/a'"):
+        pathemb.load("b.xlsx:a=A,b=B")
+
+
+def test_a_node_can_be_called_total():
+    assert ("Total", "oil") in pairs(pathemb.load(saved("t.csv:a=A,b=B", "a,b\nBP,oil\nShell,gas\nTotal,oil\n")))
 
 
 def test_the_sheet_with_the_named_columns_is_read_and_the_others_are_reported():

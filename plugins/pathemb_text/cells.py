@@ -12,7 +12,7 @@ from pathemb_text.grouping import occurring
 from pathemb_text.numerals import NO_VALUE
 from pathemb_text.vocabulary import Vocabulary
 
-_NEVER_KEYS = ("NULL", "\\N", "#N/A", "<NA>")
+_NEVER_KEYS = ("NULL", "\\N", "<NA>", "#N/A", "#REF!", "#VALUE!", "#DIV/0!", "#NAME?")
 EMPTY_LISTS = ("[No author id available]", "[No author name available]", "[Anonymous]")  # Scopus and Web of Science
 
 

@@ -15,7 +15,7 @@ import polars as pl
 from pathemb.plugin import Array, PathembError
 from pathemb_text.headings import Header, Row, trimmed
 from pathemb_text.source import File, TextPiece
-from pathemb_text.table import LINE, Table
+from pathemb_text.table import LINE, Table, without_total
 
 _SEPARATORS = (",", "\t", ";", "|", "::", " ")
 _FIRST_LINES = 60
@@ -90,7 +90,7 @@ class _Reader:
             rows = rows.filter(~is_header)
         if cells[0].has_nulls():
             rows = rows.filter(pl.any_horizontal(pl.exclude(LINE).is_not_null()))
-        return rows
+        return without_total(rows, self.skipped)
 
     def _regular_rows(self, piece: TextPiece) -> pl.DataFrame | None:
         """None unless each line is a row of the table, with no padding and no stray quote."""
@@ -100,7 +100,7 @@ class _Reader:
             return None
         if separator == " " and b'"' not in data:
             data = data.replace(b"\t", b" ")
-        troublesome = '" #' if separator == "\t" else '" #\t'
+        troublesome = '" #`' if separator == "\t" else '" #`\t'
         if any(character.encode() in data for character in troublesome) and not _is_regular(data, separator):
             return None
         schema = dict.fromkeys([*self._names, _SURPLUS], pl.String)
@@ -142,8 +142,8 @@ class _Reader:
 
     def _comment_pattern(self) -> str:
         if len(self._names) == 1:
-            return r"# .*\n"
-        return rf"(?:# .*|#[^{_escaped(self._separator)}\n]*)\n"
+            return r"(?:# |```).*\n"
+        return rf"(?:# .*|```.*|#[^{_escaped(self._separator)}\n]*)\n"
 
     def _token_pattern(self, text: str) -> str:
         """Matches a comment, or a cell with the separator or line break after it."""
@@ -191,5 +191,4 @@ def _is_regular(data: bytes, separator: str) -> bool:
     cell = rf'(?:{edge}(?:{inner}*{edge})?|"(?:[^"\n]|"")*")'
     line = rf"(?:{cell}(?: {cell})* ?)?" if separator == " " else rf"{cell}?(?:{mark}{cell}?)*"
     text = pl.Series([data]).cast(pl.String)
-    has_comment = b"#" in data and (data.startswith(b"#") or b"\n#" in data)
-    return not has_comment and bool(text.str.contains(rf"\A(?:{line}\n)*\z").item())
+    return not text.str.contains(r"(?m)^[#`]").item() and bool(text.str.contains(rf"\A(?:{line}\n)*\z").item())

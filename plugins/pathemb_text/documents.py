@@ -13,6 +13,7 @@ import polars as pl
 
 from pathemb.plugin import PathembError
 from pathemb_text.headings import is_heading, plain
+from pathemb_text.naming import ending
 from pathemb_text.source import File, TextPiece
 from pathemb_text.table import LINE, Table
 
@@ -30,7 +31,9 @@ class _Record(NamedTuple):
 def json_table(file: File, wanted: Sequence[str]) -> Table:
     """JSON Lines, a list of records, or an object that holds such a list, as the answers of web services do."""
     lines = [line.strip() for line in file.first_lines(10) if line.strip()]
-    if len(lines) > 1 and lines[0].startswith("{") and lines[0].endswith("}"):
+    has_object_a_line = len(lines) > 1 and lines[0].startswith("{") and lines[0].endswith("}")
+    has_long_first_line = len(lines) == 1 and lines[0].startswith("{") and not lines[0].endswith("}")
+    if not lines or has_object_a_line or (has_long_first_line and ending(file.path) in (".jsonl", ".ndjson")):
         return Table(
             str(file.path), lambda columns: (_json_lines(file, piece, columns) for piece in file.pieces()), "line"
         )

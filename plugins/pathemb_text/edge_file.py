@@ -12,6 +12,7 @@ import polars as pl
 from pathemb.plugin import DEFAULT_TYPE, Graph, PathembError, Selection
 from pathemb_text import conventions, delimited, original
 from pathemb_text.formats import Format, format_of, header_among
+from pathemb_text.grouping import occurring
 from pathemb_text.headings import Row, body, is_numeral, plain, starts_with_header
 from pathemb_text.naming import RELATION, WEIGHT, NamedTable, TableOptions, command, ending
 from pathemb_text.numerals import numbers
@@ -126,13 +127,14 @@ def _is_adjacency_list(records: Records, sample: Records) -> bool:
     """Each line starts with another node, no line repeats one, and the later fields are nodes too."""
     if len(sample) < 3 or (sample.counts.max() < 4 and sample.counts.min() == sample.counts.max()):
         return False
-    if len(np.unique(sample.column(0))) < len(sample):
+    is_node = occurring(records.column(0), len(records.words))
+    if np.count_nonzero(is_node) < len(records):
         return False
+    is_node |= occurring(records.column(1), len(records.words))
     lines = [sample.texts(record) for record in range(min(len(sample), 100))]
-    later = {name for line in lines for name in line[2:]}
-    nodes = records.words.gather(np.union1d(records.column(0), np.maximum(records.column(1), 0)))
-    has_no_repeats = all(len(set(line)) == len(line) for line in lines)
-    return has_no_repeats and len(later) > 2 and pl.Series(list(later)).is_in(nodes.implode()).sum() > 0.6 * len(later)
+    later = pl.Series([name for line in lines for name in line[2:]], dtype=pl.String).unique()
+    share_of_nodes = later.is_in(records.words.filter(is_node).implode()).sum() / max(len(later), 1)
+    return all(len(set(line)) == len(line) for line in lines) and len(later) > 2 and share_of_nodes > 0.6
 
 
 def _triples(first: pl.Series, second: pl.Series, third: pl.Series) -> _Doubt | None:

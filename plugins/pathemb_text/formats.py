@@ -4,9 +4,9 @@ import logging
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
 from enum import Enum, auto
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import polars as pl
 
@@ -15,7 +15,10 @@ from pathemb_text import conventions, delimited, documents
 from pathemb_text.headings import Header, Row, body, find_header, plain, starts_with_data, starts_with_header, trimmed
 from pathemb_text.naming import NamedTable, TableOptions, ending
 from pathemb_text.source import File
-from pathemb_text.table import LINE, Table, from_frame
+from pathemb_text.table import LINE, Table, from_frame, without_total
+
+if TYPE_CHECKING:
+    from fastexcel import ExcelReader
 
 _FIRST_ROWS = 60
 _TOP_ROWS = 4
@@ -117,35 +120,40 @@ def header_among(rows: Sequence[Row], named: NamedTable, options: TableOptions) 
 
 
 def _sheet(file: File, named: NamedTable, options: TableOptions) -> Table:
-    """The sheet that the user chose, or else the first that has the named columns, or else the first with anything."""
+    """The sheet that the user chose, or else the first with the most of the named columns."""
     import fastexcel  # Few sources need it.
 
     logging.getLogger("fastexcel").setLevel(logging.ERROR)  # It warns of every empty column.
-
     try:
         workbook = fastexcel.read_excel(bytes(file.contents()))
         names = [choose("sheet", options.sheet, workbook.sheet_names)] if options.sheet else workbook.sheet_names
-        headers = {}
-        for name in names:
-            top = workbook.load_sheet(name, header_row=None, skip_rows=0, n_rows=_FIRST_ROWS, dtypes="string")
-            cells = top.to_polars().rows()
-            rows = [Row(trimmed(row), len(row), number, number + 1) for number, row in enumerate(cells)]
-            if header := header_among(rows, named, options):
-                headers[name] = header
+        headers = {name: header for name in names if (header := _sheet_header(workbook, name, named, options))}
         if not headers:
             raise PathembError(f"{named.name} is empty. It needs a header and rows.")
         wanted = set(map(plain, named.roles))
         name = max(headers, key=lambda name: len(wanted & set(map(plain, headers[name].names))))
         header = headers[name]
-        sheet = workbook.load_sheet(name, header_row=None, skip_rows=header.lines_before_data, schema_sample_rows=None)
-        frame = sheet.to_polars()
+        rows = _sheet_rows(workbook, name, header)
     except fastexcel.FastExcelError as error:
         cause = str(error).splitlines()[0]
         raise PathembError(f"{named.name} is not a workbook: {cause}. Unpack it, or save it again.") from None
-    frame = pl.DataFrame(dict(zip(header.names, frame, strict=False)))
-    frame = frame.with_columns(pl.col(pl.String).str.strip_chars().replace("", None))
-    frame = frame.with_row_index(LINE, offset=header.lines_before_data + 1)
-    frame = frame.filter(pl.any_horizontal(pl.exclude(LINE).is_not_null()))
     skipped = Counter({"lines above the table": header.titles, f"sheets other than {name}": len(headers) - 1})
-    table = Table(named.name, lambda _: iter([frame]), from_text=True, header=header)
-    return replace(table, skipped=skipped)
+    rows = without_total(rows, skipped)
+    return Table(named.name, lambda _: iter([rows]), from_text=True, header=header, skipped=skipped)
+
+
+def _sheet_header(workbook: "ExcelReader", sheet: str, named: NamedTable, options: TableOptions) -> Header | None:
+    top = workbook.load_sheet(sheet, header_row=None, skip_rows=0, n_rows=_FIRST_ROWS, dtypes="string").to_polars()
+    rows = [Row(trimmed(cells), len(cells), number, number + 1) for number, cells in enumerate(top.rows())]
+    return header_among(rows, named, options)
+
+
+def _sheet_rows(workbook: "ExcelReader", sheet: str, header: Header) -> pl.DataFrame:
+    """A column keeps its numbers or dates, unless that would lose a text such as n/a."""
+    start = header.lines_before_data
+    values = workbook.load_sheet(sheet, header_row=None, skip_rows=start, schema_sample_rows=None).to_polars()
+    texts = workbook.load_sheet(sheet, header_row=None, skip_rows=start, dtypes="string").to_polars()
+    columns = [typed if typed.count() >= text.count() else text for typed, text in zip(values, texts, strict=True)]
+    rows = pl.DataFrame(dict(zip(header.names, columns, strict=False)))
+    rows = rows.with_columns(pl.col(pl.String).str.strip_chars().replace("", None))
+    return rows.with_row_index(LINE, offset=start + 1).filter(pl.any_horizontal(pl.exclude(LINE).is_not_null()))

@@ -148,9 +148,12 @@ def with_weights_and_times(layout: Layout, table: Table, selection: Selection) -
         weight = find(selection.weight) or edges.weight
         if weight is None and selection.weight is None:
             weight = find("weight")
-        # Which relations a column names is not known yet, so any of them may be the one that has times.
-        relation = (selection.time or "").rpartition(".")[0] if edges.relation else edges.name
-        return replace(edges, weight=weight, time=find(selection.edge_time(relation)))
+        owner = (selection.time or "").rpartition(".")[0]
+        if owner.lower() in {key.node_type.lower() for key in layout.keys}:
+            return replace(edges, weight=weight)
+        # Which relations a column names is not known yet, so the owner of the times may be among them.
+        time = selection.edge_time(owner if edges.relation else edges.name)
+        return replace(edges, weight=weight, time=find(time))
 
     return replace(layout, edges=tuple(map(completed, layout.edges)))
 
@@ -172,6 +175,7 @@ def with_properties(layout: Layout, table: Table, named: Collection[tuple[str, s
             continue
         # Beside the key authorships.author.id, the name `orcid` means authorships.author.orcid.
         column = table.find(f"{key.column.rpartition('.')[0]}.{name}") or table.find(name)
-        if column and not any(described.key == key and name in described.properties.values() for described in nodes):
+        known = {known.lower() for part in nodes if part.key == key for known in part.properties.values()}
+        if column and name.lower() not in known:
             nodes.append(Nodes(key, {column: name}, one_row_each=False))
     return replace(layout, nodes=tuple(nodes))

@@ -56,6 +56,6 @@ def _are_lists(texts: pl.Series, separator: str) -> bool:
     if len(several) < _USUAL_SHARE * len(texts):
         return False
     if separator == ",":
-        return lengths.n_unique() > 1 and (lengths > 2).sum() >= _USUAL_SHARE * len(texts)
+        return len(several) > 1 and lengths.n_unique() > 1 and (lengths > 2).sum() >= _USUAL_SHARE * len(texts)
     changes_place = several.list.first().is_in(several.list.last().implode()).any()
     return lengths.n_unique() > 1 or (separator != "::" and (changes_place or texts.str.contains("; ").any()))

@@ -19,7 +19,8 @@ from pathemb.plugin import Array, PathembError
 
 LONGEST_LINE = 1 << 24
 _LONGEST_QUOTED_ROW = 1 << 20
-_START = 1 << 23
+_START = 1 << 21
+_ENCODING_SAMPLE = 1 << 23
 _PIECE = 1 << 22
 _GZIP_MARK = b"\x1f\x8b"
 _GREATEST_GZIP_RATIO = 100
@@ -96,8 +97,10 @@ class File:
 
     @cached_property
     def encoding(self) -> str:
-        sample = self.start
-        if len(sample) == _START:  # An even place beside a line break divides no character of any of the encodings.
+        """Judged by the first megabytes."""
+        with self.open() as stream:
+            sample = stream.read(_ENCODING_SAMPLE)
+        if len(sample) == _ENCODING_SAMPLE:  # An even place beside a line break divides no character.
             last_break = max(sample.rfind(b"\n"), sample.rfind(b"\r"))
             sample = sample[: (last_break + 1) // 2 * 2]
         matches = charset_normalizer.from_bytes(sample, cp_isolation=_ENCODINGS, threshold=np.inf, steps=1)

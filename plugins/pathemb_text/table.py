@@ -1,5 +1,6 @@
 """A table of any format, as a stream of data frames; and the way to the fields inside its lists and records."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -11,6 +12,7 @@ import polars as pl
 
 from pathemb.plugin import PathembError, property_column, unknown
 from pathemb_text.headings import Header, plain
+from pathemb_text.numerals import numbers
 
 LINE = "\0line"
 ROWS_AT_ONCE = 1 << 18
@@ -94,6 +96,19 @@ class Table:
 
     def place(self, piece: pl.DataFrame, row: int) -> str:
         return f"{self.name}, {self.unit} {piece[LINE][row]}"
+
+
+def without_total(rows: pl.DataFrame, skipped: Counter[str]) -> pl.DataFrame:
+    """Drops a last row that is called Total, and otherwise only has numbers that no other row's exceed."""
+    first, *others = rows.drop(LINE).get_columns()
+    if len(rows) < 3 or not others or not re.fullmatch(r"(?i)(grand )?(totals?|sum):?", str(first[-1])):
+        return rows
+    for column in others:
+        values = numbers(column.cast(pl.String))
+        if column[-1] is not None and values.arg_max() != len(rows) - 1:
+            return rows
+    skipped["rows of totals"] += 1
+    return rows.head(-1)
 
 
 def read_ahead(pieces: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
