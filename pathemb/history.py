@@ -45,16 +45,39 @@ class Example:
 
 
 @dataclass(frozen=True)
+class Comparison:
+    """Several systems on the same items.
+
+    Attributes:
+        items: How many.
+        systems: The measures of each.
+        used: The system that the model ranks these items by.
+        rival: The best of the baselines, or another model.
+        measure: What they are compared by.
+        lead: The mean over items of `used` less `rival`.
+    """
+
+    items: int
+    systems: Mapping[str, Mapping[str, Interval]]
+    used: str
+    rival: str
+    measure: str
+    lead: Interval
+
+
+@dataclass(frozen=True)
 class Validation:
     """How a model did on held-out items.
 
     Attributes:
-        items: How many were held out.
+        items: How many new items were asked about or, if there were none, known ones.
         order: What chose them: ``time``, ``links`` or ``random``.
-        systems: The measures of the model and of each baseline.
+        systems: The measures of the model and of each baseline, on those.
         examples: A few of the items, with their predictions.
         passes: The passes that were trained.
         checks: The rank gain at each check along the way.
+        groups: The comparison for ``new`` items, and that for ``known`` ones, if there were enough.
+        restating: The relations that said the same as the links, and so were held out with them.
     """
 
     items: int
@@ -63,6 +86,8 @@ class Validation:
     examples: list[Example]
     passes: int
     checks: list[float]
+    groups: Mapping[str, Comparison] = field(default_factory=dict)
+    restating: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

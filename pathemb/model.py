@@ -11,15 +11,18 @@ import numpy as np
 import polars as pl
 import xxhash
 
-from pathemb.arrays import Array, best_first, reciprocal, row_norms, row_numbers, unit_rows
+from pathemb.arrays import Array
 from pathemb.errors import PathembError, checked_count, examples
 from pathemb.graph import Graph, Keys
 from pathemb.graph.layout import Layout
 from pathemb.graph.matching import conform
 from pathemb.history import History, Parameter
-from pathemb.ranking.blend import Blend
-from pathemb.ranking.explain import Prediction, Ranking, reasons
+from pathemb.ranking.answers import Patterns, SomeKeys, as_frame, each, filters_of, marked, names_of
+from pathemb.ranking.explain import Prediction, Ranking
 from pathemb.ranking.index import ExactIndex
+from pathemb.ranking.linear_blend import LinearBlend
+from pathemb.ranking.method import VECTORS, Method
+from pathemb.ranking.neighbours import cosine_index, nearest, reached_from
 from pathemb.ranking.queries import Scoring
 from pathemb.ranking.ranker import Ranker
 from pathemb.report.page import write_page
@@ -28,8 +31,9 @@ from pathemb.settings import ResolvedSettings, Settings
 from pathemb.storage.archive import MappedFile
 from pathemb.storage.files import FilePath
 from pathemb.storage.records import NOT_STORED, load_record, save_record
-from pathemb.tasks.building import task_in
+from pathemb.tasks.later import adopted, later_items, with_what_is_known
 from pathemb.tasks.new_items import Features, one_item
+from pathemb.tasks.question import Question
 from pathemb.tasks.task import Task
 from pathemb.threads import ThreadPool
 
@@ -56,7 +60,7 @@ class Model:
         lineage: An id that a model shares with its updates, and with no unrelated model.
         task: What it learned to rank, if anything.
         scoring: How the vectors score that task's targets.
-        blend: How evidence joins those scores, if it helped.
+        method: What validation chose to rank by, if not those scores as they are.
 
     Example:
         >>> import pathemb
@@ -77,8 +81,12 @@ class Model:
     lineage: str
     task: Task | None = None
     scoring: Scoring | None = None
-    blend: Blend | None = None
+    method: Method | LinearBlend | None = None
     _file: MappedFile | None = field(default=None, metadata=NOT_STORED)
+
+    def __post_init__(self) -> None:
+        if self.task and self.task.nodes is not self.graph.nodes:  # So that another model can tell whose they are.
+            object.__setattr__(self, "task", replace(self.task, nodes=self.graph.nodes))
 
     @property
     def dim(self) -> int:
@@ -146,7 +154,14 @@ class Model:
         return vectors
 
     def similar(
-        self, node_type: str, key: Hashable, k: int = 10, *, among: str | None = None
+        self,
+        node_type: str,
+        key: Hashable,
+        k: int = 10,
+        *,
+        among: str | None = None,
+        exclude: Patterns = (),
+        only: SomeKeys = None,
     ) -> list[tuple[Any, float]]:
         """The nodes nearest to one, as pairs of a key and a cosine.
 
@@ -155,78 +170,119 @@ class Model:
             key: Its key.
             k: How many to list.
             among: Their type, if it is not the node's own.
+            exclude: Paths, such as ``Author-Paper-Author``. All that they reach from the node is left out.
+            only: The keys of the only nodes to choose among.
         """
         node_type = self.graph.node_type(node_type)
         among = self.graph.node_type(among or node_type)
         position = self._position(node_type, key)
-        query = unit_rows(self._own_vectors(node_type)[[position]])
-        with ThreadPool() as threads:
-            found = self._cosine_index(among).best(query, checked_count(k) + 1, threads)
-        cells, _ = best_first(found, k + 1)
-        if among == node_type:
-            cells = cells[found.indices[cells] != position]
-        return [(self.graph.nodes[among][found.indices[cell]], float(found.data[cell])) for cell in cells[:k]]
+        exclusions = reached_from(self.graph, node_type, position, among, each(exclude))
+        exclusions = replace(exclusions, is_allowed=marked(self.graph, among, only))
+        if among not in self._cosine_indexes:
+            self._cosine_indexes[among] = cosine_index(self._own_vectors(among), self._trained(among))
+        vector = self._own_vectors(node_type)[position]
+        positions, cosines = nearest(self._cosine_indexes[among], vector, checked_count(k), exclusions)
+        return list(zip(self.graph.nodes[among].take(positions), cosines.tolist(), strict=True))
 
-    def rank(self, features: Features, k: int = 10, *, vectors_only: bool = False) -> Ranking:
+    def names(self, node_type: str, keys: Iterable[Hashable]) -> list[str | None]:
+        """The name or title of each of the `keys` of `node_type`, from the `name` that the graph was loaded with."""
+        wanted = Keys(keys)
+        names = names_of(self.graph, self.graph.node_type(node_type), wanted)
+        return [None] * len(wanted) if names is None else names.to_list()
+
+    def rank(
+        self,
+        features: Features,
+        k: int = 10,
+        *,
+        vectors_only: bool = False,
+        include_known: bool = False,
+        exclude: Patterns = (),
+        only: SomeKeys = None,
+    ) -> Ranking:
         """The likeliest targets of one new item, each with its score and a reason.
 
         Args:
-            features: What is known of the item, as in ``{"title": "Graph layout", "Venue": ["tvcg"]}``. Each type of
-                feature takes a key, a list of keys, or weights by key. A text property takes its text.
+            features: What is known of the item, as in ``{"title": "Graph layout", "Author": ["Ada Berg"]}``. A type
+                of feature, or the targets' type, takes a key, a list of keys, or weights by key. A text property
+                takes its text, and the time property the item's time.
             k: How many targets to list.
             vectors_only: Score as Cypher does, without the path evidence.
+            include_known: Let the targets that an item has already be in its answer.
+            exclude: Paths from items to targets, such as ``Paper-Author-Paper-Author``. All that they reach from an
+                item is left out.
+            only: The keys of the only targets to choose among.
         """
-        item, given = one_item(self.graph, self.ranker.task, features)
-        usable = self.ranker.encoder.usable(item.features)
+        ranker = self.ranker
+        item, given = one_item(self.graph, ranker.question, features)
+        usable = {name: matrix.indices for name, matrix in ranker.encoder.usable(item.features).items()}
+        usable[item.target_type] = np.union1d(usable.get(item.target_type, item.labels.indices), item.labels.indices)
         used: dict[str, list[Hashable]] = {}
         unknown: dict[str, list[Hashable]] = {}
         for node_type, keys in given.items():
-            known = self.graph.nodes[node_type].take(usable[node_type].indices)
+            known = self.graph.nodes[node_type].take(usable[node_type])
             for key, position in zip(keys, known.match(self.graph.spelled(node_type, keys)), strict=True):
                 (used if position >= 0 else unknown).setdefault(node_type, []).append(key)
-        ranked = self.predict(item, k, vectors_only=vectors_only, explain=True)
+        ranked = self.predict(
+            item, k, vectors_only=vectors_only, explain=True, include_known=include_known, exclude=exclude, only=only
+        )
         return Ranking(list(map(Prediction, ranked["target"], ranked["score"], ranked["why"])), used, unknown)
 
-    def items(self, graph: Graph | None = None) -> Task:
-        """The items of the model's graph or of a later `graph`, with their links to the nodes that the model knows."""
+    def items(self, graph: Graph | None = None, *, keys: SomeKeys = None) -> Task:
+        """Items to pass to `predict`, with their features and known targets.
+
+        Args:
+            graph: A later graph, whose items are wanted in place of the model's own. They keep the targets that the
+                model knows them to have, and lose the links to nodes that it does not know.
+            keys: The keys of the items that are wanted, if not all are.
+        """
         task = self.ranker.task
-        if graph is None:
-            return task
-        return task_in(conform(graph, self.graph), self.graph, task, self.settings.predict, self.settings.features)
+        if graph is not None:
+            settings = self.settings
+            later = later_items(conform(graph, self.graph), self.graph, task, settings.predict, settings.features)
+            task = with_what_is_known(later.task, task)
+        return task if keys is None else task.with_keys(keys)
 
     def predict(
-        self, items: Task | None = None, k: int = 10, *, vectors_only: bool = False, explain: bool = False
+        self,
+        items: Task | None = None,
+        k: int = 10,
+        *,
+        vectors_only: bool = False,
+        explain: bool = False,
+        include_known: bool = False,
+        exclude: Patterns = (),
+        only: SomeKeys = None,
     ) -> pl.DataFrame:
-        """The likeliest targets of many items, in the columns `item`, `target`, `score` and `rank`.
+        """The likeliest missing targets of many items, in the columns `item`, `target`, `score` and `rank`.
+
+        An item's known targets are left out, as is the item itself and, where links look back in time, all that is
+        later. Types with a `name` add the columns `item_name` and `target_name`.
 
         Args:
             items: From `items`. The default is the graph's items that have no targets.
             k: How many targets to list for each.
             vectors_only: Score as Cypher does, without the path evidence.
             explain: Add the column `why`.
+            include_known: Let the targets that an item has already be in its answer.
+            exclude: Paths from items to targets, such as ``Paper-Author-Paper-Author``. All that they reach from an
+                item is left out.
+            only: The keys of the only targets to choose among.
         """
-        if items is None:
-            items = self.items().take(self.items().unlabelled)
+        ranker = self.ranker
+        items = ranker.task.take(ranker.task.unlabelled) if items is None else adopted(items, self.graph, ranker.task)
+        filters = filters_of(ranker, include_known, exclude, only)
         with ThreadPool() as threads:
-            scores = self.ranker.top(items, checked_count(k), threads, vectors_only=vectors_only)
-        cells, places = best_first(scores, k)
-        rows = row_numbers(scores)[cells]
-        targets = scores.indices[cells]
-        columns = [
-            items.items.take(rows).series("item"),
-            self.graph.nodes[items.target_type].take(targets).series("target"),
-            pl.Series("score", scores.data[cells]),
-            pl.Series("rank", places + 1),
-        ]
-        if explain:
-            usable = self.ranker.encoder.usable(items.features)
-            columns.append(pl.Series("why", reasons(self.ranker.evidence, usable, rows, targets), pl.String))
-        return pl.DataFrame(columns)
+            scores = ranker.top(
+                items, checked_count(k), threads, system=VECTORS if vectors_only else None, filters=filters
+            )
+        return as_frame(ranker, items, scores, k, explain=explain)
 
     def query_vectors(self, items: Task) -> tuple[Keys, Array]:
-        """The keys and vectors of those `items` that have a known feature. See `target_vectors`."""
+        """The keys and vectors of those `items` that have a known feature or target. See `target_vectors`."""
+        items = adopted(items, self.graph, self.ranker.task)
         with ThreadPool() as threads:
-            queries = self.ranker.encoder.encode(items.features, len(items.items), threads)
+            queries = self.ranker.encoder.encode(items, threads)
         described = np.flatnonzero(queries.any(axis=1))
         return items.items.take(described), queries[described, : self.dim]
 
@@ -236,6 +292,11 @@ class Model:
         ranked = np.flatnonzero(np.isfinite(index.bias))
         vectors = index.table[ranked, : self.dim] * index.scale[ranked, None]
         return self.graph.nodes[self.ranker.task.target_type].take(ranked), vectors, index.bias[ranked]
+
+    @property
+    def question(self) -> Question:
+        """What it ranks: the `path` of hops to the known targets, the `features`, and whether it `looks_back`."""
+        return self.ranker.question
 
     @property
     def ranker(self) -> Ranker:
@@ -293,7 +354,7 @@ class Model:
     def _ranker(self) -> Ranker:
         if self.task is None or self.scoring is None:
             raise PathembError("This model has no task, so it cannot rank. Train with --predict, as in Paper-Author.")
-        return Ranker(self.graph, self.task, self.table, self.scoring, self.blend)
+        return Ranker(self.graph, self.task, self.settings, self.table, self.scoring, self.method)
 
     @cached_property
     def _layout(self) -> Layout:
@@ -302,13 +363,6 @@ class Model:
     @cached_property
     def _cosine_indexes(self) -> dict[str, ExactIndex]:
         return {}
-
-    def _cosine_index(self, node_type: str) -> ExactIndex:
-        if node_type not in self._cosine_indexes:
-            table = self._own_vectors(node_type)
-            bias = np.where(self._trained(node_type), np.float32(0), -np.inf)
-            self._cosine_indexes[node_type] = ExactIndex(table, reciprocal(row_norms(table)), bias)
-        return self._cosine_indexes[node_type]
 
     def _trained(self, node_type: str) -> Array:
         self._check_file()

@@ -79,7 +79,6 @@ class _Plain(_Record):
     ignore_feature_weights: bool = False
     network_share: Share = 0.8
     listed_negative_share: Share = 0.0
-    task_negatives: Annotated[int, Field(ge=1, le=65536)] = 128
     temperature: Annotated[float, Field(ge=0.04)] = 0.1
     own_weight: Amount = 2.0
     recency: Annotated[float, Field(ge=0, le=20)] = 2.0
@@ -107,6 +106,7 @@ class Settings(_Plain):
     smoothing: Annotated[int, Field(ge=0, le=100)] | None = None
     task_loss: TaskLoss | None = None
     passes: Count | None = None
+    task_negatives: Annotated[int, Field(ge=1, le=65536)] | None = None
     type_rate: Amount | None = None
     target_bias_rate: Amount | None = None
     dropout: Annotated[float, Field(ge=0, lt=1)] | None = None
@@ -132,6 +132,7 @@ class ResolvedSettings(_Plain):
     smoothing: int
     task_loss: TaskLoss
     passes: int = 0
+    task_negatives: int = 128
     type_rate: float = 0.0
     target_bias_rate: float = 0.0
     dropout: float = 0.0

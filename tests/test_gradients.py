@@ -122,38 +122,75 @@ def test_dropout_hides_each_feature_by_chance_and_averages_the_rest():
     assert np.mean(seen, axis=0) == pytest.approx([0.7] * 4, abs=0.04)
 
 
-def test_softmax():
-    random, count, negatives, first = np.random.default_rng(0), LANES + 3, 6, 8
-    items = [
-        [(row, random.uniform(0.5, 2), row // 4) for row in np.sort(random.choice(8, 3, False))] for _ in range(count)
-    ]
-    labels = [np.sort(random.choice(ROWS - first, 1 + n % 2, False)) for n in range(count)]
-    popularity, log_draws = random.normal(size=(2, ROWS - first)).astype("f4")
-    indptr, noise = np.cumsum([0, *map(len, labels)], dtype=np.int32), np.arange(ROWS - first, dtype=np.int32)[:, None]
-    targets = softmax.Targets(indptr, np.concatenate(labels).astype(np.int32), noise, popularity, log_draws, first)
-    table, learned, terms = table_of(ROWS), np.float32([1.2, 0.7, 0.5]), np.empty((1, 200), softmax.TERM)
-    vectors = aligned(1, 2 * count + negatives, DIM)
-    batch = softmax.new_workspace(negatives, 2, DIM)
-    weights = softmax.Weights(learned[:2], learned[2], sharpness=5.0, dropout=0.0)
-    gradients = softmax.Gradients(terms[0], vectors[0])
-    noted = softmax.find_gradients(
-        table, bags_of(items), targets, np.arange(count, dtype=np.int32), weights, 1, gradients, batch
-    )
+class SoftmaxBatch:
+    """One batch through the kernel. The table's rows from FIRST on are the targets."""
 
-    def loss(table, learned):
-        units, summed = table[first:] / np.linalg.norm(table[first:], axis=1, keepdims=True), 0
-        for item, true in zip(items, labels, strict=True):
-            query = sum(weight * learned[kind] * table[row] for row, weight, kind in item)
-            scores = 5 * units @ query / np.linalg.norm(query) + learned[2] * popularity
-            rest = sum(np.exp(scores[n] - log_draws[n]) for n in batch.negatives if n not in true)
-            summed += np.log1p(rest / np.exp(scores[true])).sum()
+    FIRST = 8
+    TARGETS = ROWS - FIRST
+
+    def __init__(self, shown, as_new=0.0, count=LANES + 3, seed=1):
+        random = np.random.default_rng(0)
+        self.items = [
+            [(row, random.uniform(0.5, 2), row // 4) for row in np.sort(random.choice(8, 3, False))]
+            for _ in range(count)
+        ]
+        self.labels = [np.sort(random.choice(self.TARGETS, 1 + n % 3, False)) for n in range(count)]
+        self.popularity, self.log_draws = random.normal(size=(2, self.TARGETS)).astype("f4")
+        indptr = np.cumsum([0, *map(len, self.labels)], dtype=np.int32)
+        indices = np.concatenate(self.labels).astype(np.int32)
+        drawable = np.arange(self.TARGETS, dtype=np.int32)[:, None]
+        targets = softmax.Targets(indptr, indices, drawable, self.popularity, self.log_draws, self.FIRST)
+        idf = random.uniform(0.5, 2, self.TARGETS).astype("f4")
+        self.known = softmax.Known(table_of(self.TARGETS, seed=3), ROWS, idf, shown, as_new)
+        self.table = table_of(ROWS)
+        self.learned = np.float32([1.2, 0.7, 0.9, 0.5])
+        self.gradients = softmax.Gradients(np.empty((1, 10 * count), softmax.TERM), aligned(1, 2 * count + 6, DIM))
+        self.workspace = softmax.new_workspace(6, 2, DIM)
+        weights = softmax.Weights(self.learned[:2], self.learned[2], self.learned[3], sharpness=5.0, dropout=0.0)
+        own = softmax.Gradients(self.gradients.terms[0], self.gradients.vectors[0])
+        numbers = np.arange(count, dtype=np.int32)
+        self.noted = softmax.find_gradients(
+            self.table, bags_of(self.items), targets, self.known, numbers, weights, seed, own, self.workspace
+        )
+        terms = own.terms[: self.noted]
+        self.shown = [terms["row"][(terms["row"] >= ROWS) & (terms["vector"] == count + n)] - ROWS for n in numbers]
+
+    def loss(self, table, known_vectors, learned):
+        units = table[self.FIRST :] / np.linalg.norm(table[self.FIRST :], axis=1, keepdims=True)
+        summed = 0
+        for item, true, shown in zip(self.items, self.labels, self.shown, strict=True):
+            query = sum(weight * learned[node_type] * table[row] for row, weight, node_type in item)
+            query = query + learned[2] * self.known.idf[shown] @ known_vectors[shown]
+            scores = 5 * units @ query / np.linalg.norm(query) + learned[3] * self.popularity
+            rest = sum(np.exp(scores[n] - self.log_draws[n]) for n in self.workspace.negatives if n not in true)
+            summed += np.log1p(rest / np.exp(scores[np.setdiff1d(true, shown)])).sum()
         return summed
 
+
+@pytest.mark.parametrize("shown", [0.0, 0.6])
+def test_softmax_predicts_the_targets_that_it_does_not_show(shown):
+    batch = SoftmaxBatch(shown)
+    before = [batch.table.copy(), batch.known.vectors.copy(), batch.learned]
     # With so large a sum of squares, Adagrad's step is the gradient times a known factor.
-    before, squares, heads = table.copy(), np.full(ROWS, 1e10, "f4"), np.full(ROWS, -1, np.int32)
+    squares = np.full(ROWS + batch.TARGETS, 1e10, "f4")
+    heads = np.full(len(squares), -1, np.int32)
     for number in range(2):
-        owner = softmax.Owner(number, 2, heads, np.empty(noted, softmax.LINK), aligned(DIM))
-        softmax.apply_gradients(table, squares, softmax.Gradients(terms, vectors), np.array([noted]), 1e3, 0.0, owner)
-    assert batch.totals["loss"][0] == pytest.approx(loss(before, learned), rel=1e-3)
-    learned_slopes = np.append(batch.type_slopes, batch.totals["popularity_slope"])
-    assert_gradient(loss, [before, learned], [(before - table) / 0.01, learned_slopes])
+        owner = softmax.Owner(number, 2, heads, np.empty(batch.noted, softmax.LINK), aligned(DIM))
+        counts = np.array([batch.noted])
+        softmax.apply_gradients(batch.table, batch.known, squares, batch.gradients, counts, 1e3, 0.0, owner)
+    totals = batch.workspace.totals
+    assert totals["loss"][0] == pytest.approx(batch.loss(*before), rel=1e-3)
+    learned_slopes = np.concatenate([batch.workspace.type_slopes, totals["known_slope"], totals["popularity_slope"]])
+    steps = [(before[0] - batch.table) / 0.01, (before[1] - batch.known.vectors) / 0.01]
+    assert_gradient(batch.loss, before, [*steps, learned_slopes])
+
+
+def test_softmax_always_leaves_a_target_to_predict():
+    batch = SoftmaxBatch(shown=1.0)
+    assert [len(shown) for shown in batch.shown] == [len(true) - 1 for true in batch.labels]
+
+
+def test_softmax_treats_a_share_of_the_items_as_new():
+    batch = SoftmaxBatch(shown=1.0, as_new=0.75, count=900)
+    is_new = [not len(shown) for shown, true in zip(batch.shown, batch.labels, strict=True) if len(true) > 1]
+    assert np.mean(is_new) == pytest.approx(0.75, abs=0.05)

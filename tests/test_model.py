@@ -189,7 +189,7 @@ def test_ten_papers_and_an_author_join_a_model(bibliography, objective):
     assert new.history.training.samples < old.history.training.samples / 10
     assert np.quantile(cosines(old, new, "Author"), 0.05) > 0.98
     assert "Newcomer" in [found.key for found in new.rank({"Word": ["quark", "virus"]})]
-    assert new.blend == old.blend
+    assert new.method is old.method
 
 
 def test_an_item_whose_target_was_corrected_is_trained_again():

@@ -10,9 +10,10 @@ from hypothesis import strategies as st
 import pathemb
 from pathemb import PathembError
 from pathemb.arrays import aligned, compact, from_cells, with_data
-from pathemb.evaluation import baselines
 from pathemb.plugin import Matrix
+from pathemb.ranking import baselines
 from pathemb.ranking.index import ExactIndex
+from pathemb.ranking.overlaps import Overlaps
 from pathemb.tasks.measures import measures
 from pathemb.threads import ThreadPool
 from tests.graphs import DEMO, write_folder
@@ -66,11 +67,11 @@ def test_the_vector_ranking_is_query_times_target_plus_bias(model):
     assert found["score"].to_list() == pytest.approx(np.sort(scores)[:-11:-1], abs=1e-4)
 
 
-def test_evidence_counts_paths_exactly(model):
+def test_the_signals_of_format_1_count_paths_exactly(model):
     task, item = model.items(), model.items().take(np.array([1995]))
     wrote, pairs = task.labels.toarray().T, compact(Matrix(np.ones((1, task.labels.shape[1]))))
     with ThreadPool(1) as threads:
-        found = model.ranker.evidence.direct(item.features, pairs, threads).values
+        found = Overlaps(model.graph, task).direct(item.features, pairs, threads).values
     np.testing.assert_allclose(np.expm1(found[:, 4]), wrote @ item.features["Paper"].toarray()[0], atol=1e-5)
     for number, (kind, matrix) in enumerate(task.features.items()):
         rows = unit(matrix.toarray() * task.idf(kind))
@@ -82,15 +83,17 @@ def test_evidence_counts_paths_exactly(model):
 
 def test_the_tfidf_baseline(model, monkeypatch):
     monkeypatch.setattr(baselines, "_ENTRIES_AT_ONCE", 3000)
+    monkeypatch.setattr(baselines, "_NEAREST_BY_FEATURES", 2000)
     task, held = model.items(), model.items().take(np.arange(1990, 2000))
     rarity, wrote = np.concatenate([task.idf(kind) for kind in task.features]), task.labels.toarray().T
     items = np.hstack(
         [matrix.toarray() + (np.eye(2000) if kind == "Paper" else 0) for kind, matrix in task.features.items()]
     )
     queries = unit(np.hstack([matrix.toarray() for matrix in held.features.values()]) * rarity)
-    expected = (queries @ unit(wrote @ items * rarity).T + 0.01) * wrote.sum(axis=1) ** 0.25
-    found = baselines.tfidf(model.graph, task, held, 5).toarray()
-    np.testing.assert_allclose(np.sort(found)[:, -5:], np.sort(expected)[:, -5:], rtol=1e-4)
+    expected = queries @ unit(wrote @ items * rarity).T * wrote.sum(axis=1) ** 0.25
+    with ThreadPool(1) as threads:
+        found = replace(model.ranker).top(held, 5, threads, system="tf-idf").data.reshape(-1, 5)
+    np.testing.assert_allclose(np.exp(np.sort(found)), np.sort(expected)[:, -5:], rtol=1e-4)
 
 
 def test_a_pair_scores_the_same_among_candidates_as_among_all(model):
@@ -113,7 +116,8 @@ def test_a_new_item_says_what_it_could_use_and_why(model):
     )
     assert ranking.unknown == {"Word": ["zebra"], "Paper": ["P0"]} and ranking.used["Paper"] == ["P101"]
     why = {found.key: found.why for found in ranking}[author]
-    assert why.startswith("cites 1 of their") and f"shares the word {ranking.used['Word'][0]}" in why
+    assert why.startswith("cites 1 paper (P101) linked to it by WROTE; ")
+    assert f"shares the word {ranking.used['Word'][0]} (title) with" in why
 
 
 def test_an_item_with_no_known_feature_gets_no_ranking(model):

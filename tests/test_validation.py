@@ -12,6 +12,7 @@ import pathemb
 from pathemb import PathembError
 from pathemb.plugin import Relation
 from pathemb.settings import Settings
+from pathemb.tasks.building import ask
 from pathemb.tasks.chronology import ages
 from pathemb.tasks.split import hold_out
 from pathemb.training.defaults import resolve
@@ -38,21 +39,30 @@ def test_given_times_a_link_stored_the_other_way_round_still_points_to_the_past(
     assert (task.features["Paper"] != cites.matrix).nnz == 0
 
 
-def test_the_latest_items_are_held_out_and_leave_no_link_behind(bibliography):
-    split = hold_out(bibliography, resolve(bibliography, PREDICT)[0], seed=0, recency=2, with_edges=True)
-    held = bibliography.nodes["Paper"].find(split.held.items)
+def split_of(graph, predict, seed=0):
+    question = ask(graph, predict, None)
+    return hold_out(graph, question.task(), question, seed=seed, recency=2)
+
+
+def test_the_latest_items_are_held_out(bibliography):
+    split = split_of(bibliography, "Paper-Author")
+    held = bibliography.nodes["Paper"].find(split.asked.items)
     years = bibliography.properties["Paper"]["year"].to_numpy()
     assert years[held].min() >= years[split.task.labelled].max()
-    assert not split.task.labels[held].nnz and not split.task.features["Paper"][:, held].nnz
-    for relation in split.graph.relations:
-        rows, columns, _ = relation.edges()
-        assert not (relation.source == "Paper" and np.isin(rows, held).any())
-        assert not (relation.target == "Paper" and np.isin(columns, held).any())
+
+
+def test_held_out_items_keep_only_their_own_features(bibliography):
+    split = split_of(bibliography, "Paper-Author")
+    held = bibliography.nodes["Paper"].find(split.asked.items)
+    wrote, cites, title, _ = split.graph.relations
+    assert not wrote.matrix[:, held].nnz
+    assert not cites.matrix[:, held].nnz
+    assert title is bibliography.relations[2]
 
 
 def test_without_times_the_links_give_the_order():
     graph = pathemb.load("demo://", text="Paper.title")
-    assert spearmanr(ages(graph, resolve(graph, PREDICT)[0], use_targets=False), np.arange(2000)).statistic < -0.8
+    assert spearmanr(ages(graph, resolve(graph, PREDICT)[0]), np.arange(2000)).statistic < -0.8
 
 
 @pytest.mark.parametrize(
@@ -74,7 +84,7 @@ def test_dates_as_people_spell_them(bibliography, spell):
     texts = pl.Series([spell.format(y=year, m=12 - year % 12, d=28 - year % 20) for year in years])
     graph = replace(bibliography, properties={"Paper": {"year": texts}})
     task = resolve(graph, PREDICT)[0]
-    assert np.array_equal(ages(graph, task, use_targets=False), ages(bibliography, task, use_targets=False))
+    assert np.array_equal(ages(graph, task), ages(bibliography, task))
 
 
 @pytest.mark.parametrize(("text", "message"), [("01/02/2024", "day or the month first"), ("soon", "'soon'")])

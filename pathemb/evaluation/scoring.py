@@ -1,80 +1,97 @@
-"""Scoring a model on items that it was not trained on, and on listed candidates."""
+"""Scoring a model on links that it was not trained on, beside the baselines or another model."""
 
+from collections.abc import Mapping
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from pathemb.arrays import Array, Matrix, compact, row_counts
+from pathemb.arrays import Array, row_counts
 from pathemb.errors import PathembError, checked_count
-from pathemb.graph import Graph
-from pathemb.io.items import KeepsTestItems, read_items
-from pathemb.io.loading import load_like
-from pathemb.io.registry import open_adapter
+from pathemb.evaluation.exam import Exam, listed_exam, read_exam
+from pathemb.history import Comparison
 from pathemb.model import Model
+from pathemb.ranking.method import VECTORS
 from pathemb.ranking.ranker import Ranker
 from pathemb.tasks.listed import ListedItems
-from pathemb.tasks.measures import DEPTH, measures, summary
+from pathemb.tasks.measures import DEPTH, compared, measures, summary
 from pathemb.threads import ThreadPool
 
-_ITEMS_AT_ONCE = 4096
+MODEL = "the model"
+OTHER_MODEL = "the other model"
+_ITEMS_AT_ONCE = 8192
+_SPARE = 20  # Places beyond the last that counts, so that false targets tied with a true one count against it.
+
+
+class _Marks:
+    """One system's measures for each item of an exam."""
+
+    def __init__(self, ranker: Ranker, exam: Exam, system: str | None, ks: tuple[int, ...]) -> None:
+        known: list[dict[str, Array]] = []
+        every: list[dict[str, Array]] = []
+        count = len(exam.unknown)
+        with ThreadPool() as threads:
+            for rows in np.array_split(np.arange(count), 1 + count // _ITEMS_AT_ONCE):
+                part = exam.take(rows)
+                scores = ranker.top(part.items, max(DEPTH, *ks) + _SPARE, threads, system=system)
+                known.append(measures(scores, part.answers, ks))
+                every.append(measures(scores, part.answers, ks, part.unknown))
+        self.of_known_targets = _joined(known)
+        self.of_all_targets = _joined(every)
 
 
 def evaluate(
-    model: Model, source: Any, *, k: int | tuple[int, ...] = (3, 10), vectors_only: bool = False, **options: Any
+    model: Model,
+    source: Any,
+    *,
+    k: int | tuple[int, ...] = (3, 10),
+    vectors_only: bool = False,
+    against: Model | None = None,
+    **options: Any,
 ) -> dict[str, Any]:
-    """MAP, recall, nDCG and MRR, as JSON: among all targets and, if the source lists them, among candidates.
+    """MAP, recall, nDCG and MRR on the links of a source that the model was not trained on, as JSON.
 
-    The items are those of the source's test files or, if it has none, its items that have a target that the model
-    knows. Items that the model was trained on are left out.
+    The links are those of the source's test files, if it has any. Otherwise they are all that the model has not seen,
+    so a model that was trained with `before` can be evaluated on its own source.
+
+    Under ``among`` are the figures among all targets and, if the source lists them, among candidates. They count the
+    targets that the model knows, and ``with_unknown_targets`` counts the others as misses. ``groups`` sets the model
+    beside the baselines, for new items and for known ones. ``against`` sets it beside the other model.
 
     Args:
         model: A model with a task.
         source: Anything that `load` takes.
-        k: The cut-offs.
+        k: The cut-offs. Systems are compared by MAP at the last.
         vectors_only: Score as Cypher does, without the path evidence.
+        against: Another model of the same question.
         **options: Options of `load` and of the source's adapter, where they differ from the model's.
     """
-    adapter = None if isinstance(source, Graph) else open_adapter(source, options)
-    if isinstance(adapter, KeepsTestItems) and (files := adapter.test_files(source)):
-        listed = read_items(model.graph, model.ranker.task, *files)
-    else:
-        listed = ListedItems(model.items(load_like(model.graph, source, **options)), 0)
-    trained = model.items().items.take(model.items().labelled)
-    return score_items(model, listed, trained.match(listed.task.items) >= 0, k, vectors_only=vectors_only)
+    ks = _cut_offs(k)
+    if against is not None:
+        _check_same_question(model, against)
+    system = VECTORS if vectors_only else None
+    exam = read_exam(model, source, options)
+    marks = _Marks(model.ranker, exam, system, ks)
+    facts = _facts(model.ranker, exam, marks, system, ks)
+    facts["groups"] = {
+        group: asdict(found) for group, found in _beside_baselines(model.ranker, exam, marks, ks).items()
+    }
+    if against is not None:
+        other_exam = read_exam(against, source, options)
+        other_marks = _Marks(against.ranker, other_exam, system, ks)
+        facts["against"] = asdict(_beside_other(exam, marks, other_exam, other_marks, f"map@{ks[-1]}"))
+    return facts
 
 
 def score_items(
     model: Model, listed: ListedItems, seen: Array, k: int | tuple[int, ...], *, vectors_only: bool
 ) -> dict[str, Any]:
-    """As `evaluate`, for the listed items that the mask `seen` does not mark."""
-    ks = (k,) if isinstance(k, int) else k
-    checked_count(min(ks))
-    labelled = row_counts(listed.task.labels) > 0
-    rows = np.flatnonzero(labelled & ~seen)
-    if not len(rows):
-        raise PathembError(
-            "There is nothing to evaluate on: the source has no item with a known target that the model was not "
-            "trained on. Name a source with later items, or a folder with test files."
-        )
-    parts: dict[str, list[dict[str, Array]]] = {}
-    with ThreadPool() as threads:
-        for some in np.array_split(rows, 1 + len(rows) // _ITEMS_AT_ONCE):
-            items = listed.task.take(some)
-            scores: dict[str, Matrix] = {}
-            if listed.pairs is not None:
-                pairs = compact(listed.pairs[some])
-                scores["candidates"] = model.ranker.score(items, pairs, threads, vectors_only=vectors_only)
-            # Twice the depth, so that false targets tied with a true one are there to count against it.
-            scores["all"] = model.ranker.top(items, 2 * max(DEPTH, *ks), threads, vectors_only=vectors_only)
-            for among, found in scores.items():
-                parts.setdefault(among, []).append(measures(found, items.labels, ks))
-    return {
-        "items": len(rows),
-        "trained_items_left_out": int(np.sum(labelled & seen)),
-        "skipped_features": listed.skipped_features,
-        "among": {among: _summed_up(each) for among, each in parts.items()},
-    }
+    """As `evaluate` without the baselines, for the listed items that the mask `seen` does not mark."""
+    ks = _cut_offs(k)
+    system = VECTORS if vectors_only else None
+    exam = listed_exam(listed, seen)
+    return _facts(model.ranker, exam, _Marks(model.ranker, exam, system, ks), system, ks)
 
 
 def score_candidates(ranker: Ranker, listed: ListedItems, *, vectors_only: bool) -> pl.DataFrame:
@@ -82,12 +99,83 @@ def score_candidates(ranker: Ranker, listed: ListedItems, *, vectors_only: bool)
     lines = listed.candidates
     assert lines is not None and listed.pairs is not None
     with ThreadPool() as threads:
-        scores = ranker.score(listed.task, listed.pairs, threads, vectors_only=vectors_only)
+        items = listed.task.without_targets()
+        scores = ranker.score(items, listed.pairs, threads, system=VECTORS if vectors_only else None)
     labels = lines["value"].cast(pl.Int64) if (lines["value"] % 1 == 0).all() else lines["value"]
     found = scores[lines["row"].to_numpy(), lines["column"].to_numpy()]
     return lines.select(item="id", target="node", label=labels, score=found)
 
 
-def _summed_up(parts: list[dict[str, Array]]) -> dict[str, dict[str, float]]:
-    joined = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-    return {name: vars(interval) for name, interval in summary(joined).items()}
+def _cut_offs(k: int | tuple[int, ...]) -> tuple[int, ...]:
+    ks = (k,) if isinstance(k, int) else tuple(k)
+    checked_count(min(ks, default=0))
+    return ks
+
+
+def _facts(ranker: Ranker, exam: Exam, marks: _Marks, system: str | None, ks: tuple[int, ...]) -> dict[str, Any]:
+    rows = np.flatnonzero(row_counts(exam.answers))
+    among = {}
+    if exam.candidates is not None:
+        with ThreadPool() as threads:
+            scores = ranker.score(exam.items, exam.candidates, threads, system=system)
+        among["candidates"] = _as_json(measures(scores, exam.answers, ks))
+    among["all"] = _as_json({name: values[rows] for name, values in marks.of_known_targets.items()})
+    return {
+        "items": len(rows),
+        "trained_items_left_out": exam.trained_items,
+        "skipped_features": exam.skipped_features,
+        "missing_relations": list(exam.missing_relations),
+        "among": among,
+        "with_unknown_targets": {
+            "items": len(exam.unknown),
+            "unknown_targets": int(exam.unknown.sum()),
+            "measures": _as_json(marks.of_all_targets),
+        },
+    }
+
+
+def _beside_baselines(ranker: Ranker, exam: Exam, marks: _Marks, ks: tuple[int, ...]) -> dict[str, Comparison]:
+    has_answers = row_counts(exam.answers) > 0
+    groups = {}
+    for group, every_row in (("new", exam.items.unlabelled), ("known", exam.items.labelled)):
+        if len(rows := every_row[has_answers[every_row]]):
+            part = exam.take(rows)
+            baselines = ranker.baselines.fitting(part.items)
+            values = {name: _Marks(ranker, part, name, ks).of_known_targets for name in baselines}
+            values[MODEL] = {name: each[rows] for name, each in marks.of_known_targets.items()}
+            groups[group] = compared(values, MODEL, baselines, f"map@{ks[-1]}", np.arange(len(rows)))
+    return groups
+
+
+def _check_same_question(model: Model, other: Model) -> None:
+    if not isinstance(other, Model):
+        raise PathembError(f"`against` is a {type(other).__name__}. Pass a model, as from pathemb.Model.load.")
+    tasks = model.ranker.task, other.ranker.task
+    questions = [f"{task.item_type or 'item'}-{task.target_type}" for task in tasks]
+    if questions[0].lower() != questions[1].lower():
+        raise PathembError(f"One model predicts {questions[0]} and the other {questions[1]}. Compare like with like.")
+
+
+def _beside_other(exam: Exam, marks: _Marks, other_exam: Exam, other_marks: _Marks, measure: str) -> Comparison:
+    """On the items for which both have the same links to find. A target that a model does not know is a miss."""
+    found = other_exam.items.items.match(exam.items.items)
+    links = row_counts(exam.answers) + exam.unknown
+    other_links = row_counts(other_exam.answers) + other_exam.unknown
+    rows = np.flatnonzero((found >= 0) & (links == other_links[found]))
+    if not len(rows):
+        raise PathembError(
+            "The source has no item whose links are new to both models alike. Train both with the same --before."
+        )
+    values = {
+        MODEL: marks.of_all_targets,
+        OTHER_MODEL: {name: each[found] for name, each in other_marks.of_all_targets.items()},
+    }
+    return compared(values, MODEL, [OTHER_MODEL], measure, rows)
+
+
+def _joined(parts: list[dict[str, Array]]) -> dict[str, Array]:
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+
+def _as_json(values: Mapping[str, Array]) -> dict[str, dict[str, float]]:
+    return {name: asdict(interval) for name, interval in summary(dict(values)).items()}

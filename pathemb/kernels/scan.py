@@ -4,30 +4,13 @@ import math
 
 from pathemb.arrays import Array
 from pathemb.kernels import tiles
-from pathemb.kernels.compiler import helper, kernel
-from pathemb.kernels.lanes import LANES, exceeds, load, load_bytes, prefetch, select, store, total, zeros
+from pathemb.kernels.compiler import kernel
+from pathemb.kernels.lanes import LANES, exceeds, load, load_bytes, prefetch, store, total, zeros
 from pathemb.kernels.rows import dot, fetch
+from pathemb.kernels.selection import Filter, permits, replace_least
 
 STEP, ERROR = range(2)  # What is noted of a row that was rounded to bytes.
 _STRIP = 256  # Rows that stay in the cache while every block of queries passes over them.
-
-
-@helper
-def _replace_least(scores: Array, rows: Array, score: float, row: int) -> float:
-    """Sifts a new entry down from the root of a min-heap, and returns the new least score."""
-    at = 0
-    while 2 * at + 1 < len(scores):
-        left = 2 * at + 1
-        right = min(left + 1, len(scores) - 1)
-        child = select(scores[right] < scores[left], right, left)
-        if scores[child] >= score:
-            break
-        scores[at] = scores[child]
-        rows[at] = rows[child]
-        at = child
-    scores[at] = score
-    rows[at] = row
-    return scores[0]
 
 
 @kernel
@@ -38,6 +21,7 @@ def keep_best(
     first: int,
     last: int,
     queries: Array,
+    rules: Filter,
     blocks: Array,
     floors: Array,
     scores: Array,
@@ -56,8 +40,8 @@ def keep_best(
                     store(floors, spare, found)
                     for query in range(block, min(block + LANES, len(queries))):
                         score = floors[spare + query - block]
-                        if score > floors[query]:
-                            floors[query] = _replace_least(scores[query], rows[query], score, row)
+                        if score > floors[query] and permits(rules, query, row):
+                            floors[query] = replace_least(scores[query], rows[query], score, row)
 
 
 @kernel
@@ -68,6 +52,7 @@ def keep_best_of_one(
     first: int,
     last: int,
     query: Array,
+    rules: Filter,
     coarse: Array,
     steps: Array,
     scores: Array,
@@ -94,8 +79,8 @@ def keep_best_of_one(
         else:
             fetch(table, min(row + 4, last - 1) * width, width)
         score = scale[row] * dot(query, 0, table, row * width, width) + bias[row]
-        if score > floor:
-            floor = _replace_least(scores, rows, score, row)
+        if score > floor and permits(rules, 0, row):
+            floor = replace_least(scores, rows, score, row)
 
 
 @kernel

@@ -3,6 +3,9 @@
 A step has two phases, so that its result does not depend on timing. `find_gradients` only reads the table, one call
 for each batch, and notes each row's gradient as a few terms. `apply_gradients` writes the table, each call to its own
 rows. Items go through in blocks of LANES, so that their scores against one negative are a single SIMD vector.
+
+Each time an item is drawn, some of its targets are shown: they join its features, with vectors of their own, and are
+not predicted. So no link is ever predicted from itself.
 """
 
 import math
@@ -22,7 +25,9 @@ from pathemb.kernels.rows import assign, clear, combine, dot, exp, fetch, fetch_
 TERM = np.dtype([("row", np.int32), ("vector", np.int32), ("factor", np.float32), ("own", np.float32)])
 # One term of a row, and the `previous` link with the same row.
 LINK = np.dtype([("previous", np.int32), ("row", np.int32), ("batch", np.int32), ("term", np.int32)])
-TOTALS = np.dtype([("popularity_slope", np.float64), ("loss", np.float64)])
+TOTALS = np.dtype(
+    [("popularity_slope", np.float64), ("known_slope", np.float64), ("loss", np.float64), ("pairs", np.float64)]
+)
 
 
 class Targets(NamedTuple):
@@ -36,10 +41,30 @@ class Targets(NamedTuple):
     first_row: int
 
 
+class Known(NamedTuple):
+    """What each target says of an item that has it.
+
+    Attributes:
+        vectors: A row for each target, or none if targets are never shown. Terms number them from `first_row`.
+        idf: The weight of each.
+        shown: The chance that a target is shown.
+        as_new: The chance that an item with features is shown no target at all.
+    """
+
+    vectors: Array
+    first_row: int
+    idf: Array
+    shown: float
+    as_new: float
+
+
 class Weights(NamedTuple):
-    """A score is ``sharpness * cosine + popularity * log popularity``. `types` weighs each type of feature."""
+    """A score is ``sharpness * cosine + popularity * log popularity``. `types` weighs each type of feature, and
+    `known` the shown targets.
+    """
 
     types: Array
+    known: np.float32
     popularity: np.float32
     sharpness: float
     dropout: float
@@ -67,6 +92,7 @@ class Workspace(NamedTuple):
     item_inverse_norms: Array
     summed_odds: Array
     slope_per_odds: Array
+    chances_shown: Array
 
 
 class Owner(NamedTuple):
@@ -93,6 +119,7 @@ def new_workspace(negatives: int, node_types: int, width: int) -> Workspace:
         item_inverse_norms=aligned(LANES),
         summed_odds=aligned(LANES),
         slope_per_odds=aligned(LANES),
+        chances_shown=aligned(LANES),
     )
 
 
@@ -125,16 +152,37 @@ def _draw_negatives(table: Array, targets: Targets, seed: int, own: Workspace) -
 
 
 @helper
-def _encode_item(table: Array, bags: Bags, n: int, weights: Weights, seed: int, vectors: Array, own: Workspace) -> None:
-    """The unit vector of a batch's nth item. Dropout sets the weights of hidden features to zero."""
-    width = table.shape[1]
+def _is_shown(targets: Targets, item: int, entry: int, chance: float, seed: int) -> bool:
+    """One of an item's targets, at least, is left to predict."""
+    start = targets.indptr[item]
+    spared = start + int(uniform(seed, -2) * (targets.indptr[item + 1] - start))
+    return chance > 0 and entry != spared and uniform(seed, -3 - entry) < chance
+
+
+@helper
+def _pool_features(table: Array, bags: Bags, n: int, weights: Weights, seed: int, vectors: Array) -> None:
+    """The sum of the features of a batch's nth item. Dropout sets the weights of hidden features to zero."""
     start, end = bags.indptr[n], bags.indptr[n + 1]
     for entry in range(start, end):
-        is_hidden = uniform(seed + n, entry) < weights.dropout
+        is_hidden = uniform(seed, entry) < weights.dropout
         bags.weights[entry] = np.float32(0) if is_hidden else bags.weights[entry]
-    pool_bag(
-        vectors, n * width, table, bags.rows[start:end], bags.weights[start:end], bags.types[start:end], weights.types
-    )
+    at = n * table.shape[1]
+    pool_bag(vectors, at, table, bags.rows[start:end], bags.weights[start:end], bags.types[start:end], weights.types)
+
+
+@helper
+def _add_shown(targets: Targets, known: Known, item: int, chance: float, weight: float, seed: int, out: Array) -> None:
+    end = targets.indptr[item + 1]
+    for entry in range(targets.indptr[item], end if chance > 0 else 0):
+        fetch(known.vectors, targets.indices[min(entry + 3, end - 1)] * len(out), len(out))
+        if _is_shown(targets, item, entry, chance, seed):
+            target = targets.indices[entry]
+            combine(out, 0, 1.0, known.vectors, target * len(out), weight * known.idf[target], len(out))
+
+
+@helper
+def _to_unit_length(vectors: Array, n: int, own: Workspace) -> None:
+    width = vectors.shape[1]
     lane = n % LANES
     own.item_inverse_norms[lane] = _inverse_norm(vectors, n * width, width)
     assign(vectors, n * width, vectors, n * width, own.item_inverse_norms[lane], width)
@@ -171,6 +219,7 @@ def find_gradients(
     table: Array,
     bags: Bags,
     targets: Targets,
+    known: Known,
     items: Array,
     weights: Weights,
     seed: int,
@@ -186,7 +235,9 @@ def find_gradients(
     first_negative = 2 * len(items)
     count = 0
     totals.popularity_slope = 0
+    totals.known_slope = 0
     totals.loss = 0
+    totals.pairs = 0
     for number in range(len(own.type_slopes)):
         own.type_slopes[number] = 0
     _draw_negatives(table, targets, seed, own)
@@ -197,7 +248,11 @@ def find_gradients(
         for n in range(first, first + len(block)):
             if n + 1 < len(items):
                 fetch_bag(table, bags, n + 1)
-            _encode_item(table, bags, n, weights, seed, vectors, own)
+            _pool_features(table, bags, n, weights, seed + 1 + n, vectors)
+            is_new = bags.indptr[n + 1] > bags.indptr[n] and uniform(seed + 1 + n, -1) < known.as_new
+            own.chances_shown[n - first] = 0 if is_new else known.shown
+            _add_shown(targets, known, items[n], own.chances_shown[n - first], weights.known, seed + 1 + n, vectors[n])
+            _to_unit_length(vectors, n, own)
         _score_negatives(table, targets, block, weights, own)
 
         # Each true target has a softmax of its own against the negatives.
@@ -207,6 +262,8 @@ def find_gradients(
             slope = (first_slope + first + i) * width
             clear(vectors, slope, width)
             for entry in range(targets.indptr[block[i]], targets.indptr[block[i] + 1]):
+                if _is_shown(targets, block[i], entry, own.chances_shown[i], seed + 1 + first + i):
+                    continue
                 true = targets.indices[entry]
                 row = targets.first_row + true
                 inverse = _inverse_norm(table, row * width, width)
@@ -220,6 +277,7 @@ def find_gradients(
                 count = _note(terms, count, row, first + i, pull, -pull * cosine * inverse)
                 totals.popularity_slope -= miss * targets.popularity[true]
                 totals.loss -= math.log(odds * per_odds)
+                totals.pairs += 1
 
         # The negatives' odds become their slopes, which push both them and the items.
         for k in range(len(negatives)):
@@ -229,7 +287,7 @@ def find_gradients(
             tiles.add_mix(vectors, (first_negative + k) * width, 1.0, slopes, own.items, width)
         tiles.mix_rows(own.pulls, own.odds, own.negative_units, own.negative_numbers, width)
 
-        # Each item's gradient passes back to its features.
+        # Each item's gradient passes back to its features and its shown targets.
         for i in range(len(block)):
             item = (first + i) * width
             slope = (first_slope + first + i) * width
@@ -244,6 +302,14 @@ def find_gradients(
                     node_type = bags.types[entry]
                     own.type_slopes[node_type] += weight * dot(vectors, slope, table, row * width, width)
                     count = _note(terms, count, row, first_slope + first + i, weight * weights.types[node_type], 0.0)
+            for entry in range(targets.indptr[block[i]], targets.indptr[block[i] + 1]):
+                if _is_shown(targets, block[i], entry, own.chances_shown[i], seed + 1 + first + i):
+                    shown = targets.indices[entry]
+                    idf = known.idf[shown]
+                    totals.known_slope += idf * dot(vectors, slope, known.vectors, shown * width, width)
+                    count = _note(
+                        terms, count, known.first_row + shown, first_slope + first + i, idf * weights.known, 0.0
+                    )
 
     for k in range(len(negatives)):
         inverse = own.negative_inverse_norms[k]
@@ -271,9 +337,24 @@ def _link_terms(terms: Array, counts: Array, owner: Owner) -> int:
     return found
 
 
+@helper
+def _locate(table: Array, known: Known, row: int) -> tuple[Array, int]:
+    """The array that has a term's row, and where the row starts."""
+    if row < known.first_row:
+        return table, row * table.shape[1]
+    return known.vectors, (row - known.first_row) * table.shape[1]
+
+
 @kernel
 def apply_gradients(
-    table: Array, squares: Array, gradients: Gradients, counts: Array, rate: float, l2: float, owner: Owner
+    table: Array,
+    known: Known,
+    squares: Array,
+    gradients: Gradients,
+    counts: Array,
+    rate: float,
+    l2: float,
+    owner: Owner,
 ) -> None:
     """Row-wise Adagrad on one owner's rows. The first axis of `gradients` and `counts` is the batch."""
     width = table.shape[1]
@@ -283,7 +364,8 @@ def apply_gradients(
     found = _link_terms(terms, counts, owner)
     for place in range(found):
         if place + 8 < found:
-            fetch_to_write(table, chain[place + 8]["row"] * width, width)
+            rows, at = _locate(table, known, chain[place + 8]["row"])
+            fetch_to_write(rows, at, width)
         row = chain[place]["row"]
         if owner.heads[row] != place:
             continue
@@ -297,7 +379,8 @@ def apply_gradients(
             combine(gradient, 0, 1.0, vectors, vector * width, term["factor"], width)
             own_factor += term["own"]
             place = link["previous"]
+        rows, at = _locate(table, known, row)
         if own_factor != 0:
-            combine(gradient, 0, 1.0, table, row * width, own_factor, width)
+            combine(gradient, 0, 1.0, rows, at, own_factor, width)
         squares[row] += dot(gradient, 0, gradient, 0, width)
-        combine(table, row * width, 1.0, gradient, 0, -rate / math.sqrt(squares[row] + 1e-12), width)
+        combine(rows, at, 1.0, gradient, 0, -rate / math.sqrt(squares[row] + 1e-12), width)

@@ -1,139 +1,129 @@
-"""The linear blend of the vector score and the evidence, and fitting it on held-out items.
+"""The blend of a pair's signals into one score, and fitting it on held-out links.
 
-Each pair of an item and a shortlisted target has some named signals, and its score is their weighted sum. That is done
-twice. The first sum finds the item's likely targets. How often a target has shared an item with those is one more
-signal, and the second sum gives the final score. The weights minimise a softmax loss, by Newton's method.
+It is a small network: a linear term plus one layer of rectified units. Its loss is a softmax over all targets, in
+which a few random ones stand for those off the shortlist. The items are dealt into folds, and a network is fitted
+without each. So every item can be scored by a network that never saw it, and the blend is the mean of them all.
 """
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
-from pathemb.arrays import Array, Matrix, best_only, keep_cells, row_numbers, values_at, with_data
-from pathemb.ranking.evidence import Evidence, Signals
+from pathemb.arrays import Array, Matrix, aligned, reciprocal, row_counts, row_numbers
+from pathemb.kernels.blend import Lists, Network, add_gradients, find_logits
 from pathemb.threads import ThreadPool
 
-RANDOM_TARGETS = 30
-_LIKELY_TARGETS = 20
-_RIDGE = 30.0
-_FOLDS = 3
-_NEWTON_STEPS = 30
-_ROWS_AT_ONCE = 16_384
-
-
-@dataclass(frozen=True)
-class Blend:
-    """The weight of each signal in the two sums, by its name. A signal that is not named weighs nothing."""
-
-    first: Mapping[str, float]
-    second: Mapping[str, float]
+FOLDS = 4
+_UNITS = 32
+_STEPS = 300
+_ITEMS_PER_STEP = 32
+_RATE = 0.01
+_LEAST_DECAY = 0.01
+_DECAY_OF_ONE_ITEM = 30.0  # The fewer items there are to learn from, the more the weights are held back.
+_LEAST_SPREAD = 0.05  # A signal that is nearly always zero must not be blown up.
+_ROWS_AT_ONCE = 32_768
 
 
 @dataclass(frozen=True, eq=False)
-class Shortlist:
-    """Items' usable features, and the vector scores of some pairs. `listed` marks those that were not added by hand."""
+class Blend:
+    """A network over named signals.
 
-    features: Mapping[str, Matrix]
-    scores: Matrix
-    listed: Array
-
-
-def blended(evidence: Evidence, shortlist: Shortlist, blend: Blend, threads: ThreadPool) -> Matrix:
-    """The final score of each pair of the shortlist."""
-    signals = _first_signals(evidence, shortlist, threads)
-    signals = _second_signals(evidence, shortlist, signals, blend.first, threads)
-    return _weighed(shortlist, signals, blend.second)
-
-
-def fit_blend(evidence: Evidence, shortlist: Shortlist, labels: Matrix, threads: ThreadPool) -> tuple[Blend, Matrix]:
-    """The blend, and the scores of each item's shortlist from second weights that were fitted without that item.
-
-    The loss is a softmax over all targets. To each item's shortlist, its true targets and RANDOM_TARGETS others must
-    have been added: these stand for all the rest.
+    Attributes:
+        paths: The steps of each meta-path. Their measures are the first signals.
+        signals: The names of those that follow. Then come zeros, and in the last column a one.
+        linear, hidden, output: The network's weights.
     """
-    pairs = shortlist.scores
-    true = values_at(labels, pairs) > 0
-    stand_in = np.log(max(pairs.shape[1] / RANDOM_TARGETS, 1))
-    offsets = np.where(shortlist.listed | true, 0, stand_in).astype(np.float32)
 
-    def fit(signals: Signals, start: Mapping[str, float], chosen: Array) -> dict[str, float]:
-        values = signals.values if chosen.all() else signals.values[chosen]
-        weights = _newton(values, keep_cells(pairs, chosen), true[chosen], offsets[chosen], signals.weights(start))
-        return dict(zip(signals.names, weights.tolist(), strict=True))
+    paths: tuple[tuple[str, ...], ...]
+    signals: tuple[str, ...]
+    linear: Array
+    hidden: Array
+    output: Array
 
-    every = np.ones(pairs.nnz, bool)
-    signals = _first_signals(evidence, shortlist, threads)
-    first = fit(signals, {signals.names[0]: 1.0}, every)
-    signals = _second_signals(evidence, shortlist, signals, first, threads)
-    second = fit(signals, first, every)
-
-    folds = row_numbers(pairs) % _FOLDS
-    scores = np.empty(pairs.nnz, np.float32)
-    for fold in range(_FOLDS):
-        in_fold = folds == fold
-        scores[in_fold] = _weighed(shortlist, signals, fit(signals, second, ~in_fold)).data[in_fold]
-    return Blend(first, second), keep_cells(with_data(pairs, scores), shortlist.listed)
+    def logits(self, signals: Array) -> Array:
+        weights = (np.require(part, requirements="W") for part in (self.linear, self.hidden, self.output))
+        return _logits(Network(*weights), signals)
 
 
-def _first_signals(evidence: Evidence, shortlist: Shortlist, threads: ThreadPool) -> Signals:
-    vector_scores = Signals(("vector score",), np.nan_to_num(shortlist.scores.data, neginf=0)[:, None])
-    return vector_scores + evidence.direct(shortlist.features, shortlist.scores, threads)
+def fit_network(
+    signals: Array, labelled: Matrix, offsets: Array, folds: Array, seed: int, threads: ThreadPool
+) -> tuple[Network, Array]:
+    """The network, and each pair's logit from a part of it that was fitted without the pair's item.
+
+    Args:
+        signals: A row for each pair, with ones in the last column. They are standardised in place.
+        labelled: A cell for each pair, which is 1 for a true one and else 0. Each row has a true one.
+        offsets: The log of how many targets each pair stands for.
+        folds: The fold of each row.
+    """
+    means, scales = _standardise(signals, threads)
+    wanted = labelled.data * reciprocal(labelled.sum(axis=1))[row_numbers(labelled)]
+    lists = Lists(labelled.indptr, signals, wanted.astype(np.float32), offsets)
+    networks: dict[int, Network] = {}
+    logits = np.empty(labelled.nnz, np.float32)
+
+    def fit(fold: int) -> None:
+        others = np.flatnonzero(folds != fold)
+        networks[fold] = _descend(lists, others if len(others) else np.arange(len(folds)), [seed, fold])
+        is_own = np.repeat(folds == fold, row_counts(labelled))
+        logits[is_own] = _logits(networks[fold], signals[is_own])
+
+    threads.run(fit, FOLDS)
+    parts = [networks[fold] for fold in range(FOLDS)]
+    hidden = np.hstack([part.hidden for part in parts]) * scales[:, None]
+    hidden[-1] -= means @ hidden
+    linear = np.mean([part.linear for part in parts], axis=0) * scales
+    return Network(linear, hidden, np.concatenate([part.output for part in parts]) / FOLDS), logits
 
 
-def _second_signals(
-    evidence: Evidence, shortlist: Shortlist, signals: Signals, first: Mapping[str, float], threads: ThreadPool
-) -> Signals:
-    scores = keep_cells(_weighed(shortlist, signals, first), shortlist.listed)
-    likely = _softmax_rows(best_only(scores, _LIKELY_TARGETS))
-    return signals + evidence.through_likely_targets(likely, shortlist.scores, threads)
+def _logits(network: Network, signals: Array) -> Array:
+    out = np.empty(len(signals), np.float32)
+    find_logits(network, signals, aligned(len(network.output)), out)
+    return out
 
 
-def _weighed(shortlist: Shortlist, signals: Signals, weights: Mapping[str, float]) -> Matrix:
-    pairs = shortlist.scores
-    sums = np.einsum("ij,j->i", signals.values, signals.weights(weights))
-    return with_data(pairs, np.where(np.isfinite(pairs.data), sums, -np.inf))
+def _standardise(signals: Array, threads: ThreadPool) -> tuple[Array, Array]:
+    """Returns what was taken from each column, and what it was then multiplied by: zero if it never varies."""
+    sample = signals[:: len(signals) // _ROWS_AT_ONCE + 1]
+    means = sample.mean(axis=0, dtype=np.float64).astype(np.float32)
+    scales = np.where(np.ptp(sample, axis=0) > 0, 1 / np.maximum(sample.std(axis=0), _LEAST_SPREAD), 0)
+    scales = scales.astype(np.float32)
+    means[-1] = 0
+    scales[-1] = 1
+
+    def standardise(start: int, end: int) -> None:
+        signals[start:end] -= means
+        signals[start:end] *= scales
+
+    threads.split(standardise, len(signals), 2048)
+    return means, scales
 
 
-def _softmax_rows(scores: Matrix) -> Matrix:
-    rows = row_numbers(scores)
-    highest = np.full(scores.shape[0], -np.inf, np.float32)
-    np.maximum.at(highest, rows, scores.data)
-    odds = np.exp(scores.data - highest[rows])
-    return with_data(scores, odds / np.bincount(rows, odds)[rows])
+def _descend(lists: Lists, items: Array, seed: list[int]) -> Network:
+    """Adam, with weight decay and a rate that falls to zero."""
+    random = np.random.default_rng(seed)
+    width = lists.signals.shape[1]
+    weights, network = _flat_network(width)
+    gradient, gradients = _flat_network(width)
+    network.hidden[:] = random.normal(0, 0.5 / np.sqrt(width), network.hidden.shape)
+    network.output[:] = random.normal(0, 0.1, _UNITS)
+    longest = int(np.diff(lists.indptr).max())
+    units = aligned(longest, _UNITS)
+    odds = aligned(longest)
+    decay = max(_DECAY_OF_ONE_ITEM / len(items), _LEAST_DECAY)
+    momentum = np.zeros_like(weights)
+    squares = np.zeros_like(weights)
+    for step, batch in enumerate(random.choice(items, (_STEPS, _ITEMS_PER_STEP)), 1):
+        gradient[:] = _ITEMS_PER_STEP * decay * weights
+        add_gradients(network, lists, batch, units, odds, gradients)
+        momentum += 0.1 * (gradient - momentum)
+        squares += 0.01 * (gradient * gradient - squares)
+        rate = _RATE * (1 - step / _STEPS) * (1 - 0.99**step) ** 0.5 / (1 - 0.9**step)
+        weights -= rate * momentum / (np.sqrt(squares) + 1e-6)
+    return network
 
 
-def _newton(signals: Array, pairs: Matrix, true: Array, offsets: Array, weights: Array) -> Array:
-    """Minimises the softmax loss plus a ridge that pulls towards the first signal alone, starting from `weights`."""
-    rows = row_numbers(pairs)
-    size = signals.shape[1]
-    true_counts = np.bincount(rows, true, pairs.shape[0])
-    prior = np.eye(size)[0]
-    observed = signals[true].sum(axis=0, dtype=np.float64)
-
-    def evaluate(weights: Array) -> tuple[float, Matrix]:
-        chances = _softmax_rows(with_data(pairs, signals @ weights.astype(np.float32) + offsets))
-        surprise = -np.log(chances.data[true] + 1e-30).sum(dtype=np.float64)
-        return surprise + _RIDGE / 2 * np.square(weights - prior).sum(), chances
-
-    loss, chances = evaluate(weights)
-    for _ in range(_NEWTON_STEPS):
-        by_item = Matrix((chances.data, np.arange(len(rows)), pairs.indptr), shape=(pairs.shape[0], len(rows)))
-        means = by_item @ signals
-        curvature = _RIDGE * np.eye(size)
-        for start in range(0, len(rows), _ROWS_AT_ONCE):
-            part = slice(start, start + _ROWS_AT_ONCE)
-            spread = signals[part] - means[rows[part]]
-            spread *= np.sqrt(chances.data[part] * true_counts[rows[part]])[:, None]
-            curvature += spread.T @ spread
-        slope = true_counts @ means - observed + _RIDGE * (weights - prior)
-        step = np.linalg.solve(curvature, slope)
-        if slope @ step < 0.1:
-            break
-        new_loss, chances = evaluate(weights - step)
-        while new_loss > loss and slope @ step > 0.01:
-            step /= 2
-            new_loss, chances = evaluate(weights - step)
-        weights = weights - step
-        loss = new_loss
-    return np.asarray(weights, np.float32)
+def _flat_network(width: int) -> tuple[Array, Network]:
+    """Zeros, and a network whose weights lie in them."""
+    flat = aligned(width + width * _UNITS + _UNITS)
+    return flat, Network(flat[:width], flat[width:-_UNITS].reshape(width, _UNITS), flat[-_UNITS:])

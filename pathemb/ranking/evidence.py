@@ -1,163 +1,167 @@
-"""Exact meta-path evidence for a pair of an item and a target, derived from the task's schema.
+"""What the graph says about pairs of an item and a target: walks along meta-paths, counts, and times."""
 
-There is a path item-Feature-item-target for each type of feature, a path item-item-target where items link to each
-other, and a path from the item's likely targets through their other items to the target.
-"""
-
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
+from scipy import sparse
 
 from pathemb.arrays import (
     Array,
     Matrix,
-    column_counts,
-    columns_of,
+    best_only,
     compact,
     empty,
-    keep_cells,
-    ones_like,
+    from_cells,
+    reciprocal,
     row_counts,
     row_numbers,
-    scale_columns,
-    unit_length,
     values_at,
+    with_data,
 )
-from pathemb.features.bags import side_by_side
-from pathemb.graph import Graph
-from pathemb.kernels.items import Bags
-from pathemb.kernels.overlap import MEASURES, measure_overlap
+from pathemb.kernels.walks import MEASURES, Edges, Frontier, compare
+from pathemb.ranking.paths import Path, Schema, Step
+from pathemb.ranking.walks import Walker, frontier_of, rows_as_edges
+from pathemb.tasks.exclusions import Exclusions, own_nodes
+from pathemb.tasks.question import Question
 from pathemb.tasks.task import Task
 from pathemb.threads import ThreadPool
 
-_PROFILE = 128  # A target is judged by so many of its latest items, so that a hub costs no more than a busy author.
-
-
-@dataclass(frozen=True, eq=False)
-class Signals:
-    """A column of `values` for each of the `names`, with a row for each pair of an item and a target."""
-
-    names: tuple[str, ...]
-    values: Array
-
-    def __add__(self, other: "Signals") -> "Signals":
-        return Signals(self.names + other.names, np.hstack([self.values, other.values]))
-
-    def weights(self, by_name: Mapping[str, float]) -> Array:
-        """A weight for each column."""
-        return np.array([by_name.get(name, 0.0) for name in self.names], np.float32)
+BEAM = 128
+_FIRST_BEAM = 256
+_NOMINEES_OF_A_PATH = 64
+_MOST_DEGREES = 8
+_TIME_STEPS = 16  # A gap in time is counted in such parts of the span of the known links.
 
 
 class Evidence:
-    """Each index is built on first use."""
+    """A question's graph, ready to be walked. Each index is built on first use."""
 
-    def __init__(self, graph: Graph, task: Task) -> None:
-        self.graph = graph
-        self.task = task
-        self._idf = {node_type: task.idf(node_type) for node_type in task.features}
-        self._own = task.own_nodes(graph.nodes)
-        self._counts = column_counts(task.labels)
-        self._weights = task.item_weights
+    def __init__(self, question: Question) -> None:
+        self.question = question
+        self.schema = Schema(question)
+        self.most_nodes = max(map(len, question.graph.nodes.values()))
 
-    def linked_targets(self, features: Mapping[str, Matrix], count: int) -> Matrix:
-        """For each item and target, how many of the target's items it links to."""
-        if self._own is None or self.task.item_type not in features:
-            return empty(count, len(self._counts))
-        return compact(ones_like(features[str(self.task.item_type)]) @ self._targets_of_node)
-
-    def direct(self, features: Mapping[str, Matrix], pairs: Matrix, threads: ThreadPool) -> Signals:
-        """What an item's own features say, for each stored cell of `pairs`."""
-        absent = {node_type: empty(pairs.shape[0], len(idf)) for node_type, idf in self._idf.items()}
-        weighted = self._weighted(absent | dict(features))
-        queries = {f"shared {node_type}": matrix for node_type, matrix in weighted.items()}
-        if self._own is not None:
-            queries["linked items"] = weighted[str(self.task.item_type)]
-        links = np.log1p(values_at(self.linked_targets(features, pairs.shape[0]), pairs))
-        priors = Signals(self._priors.names, self._priors.values[pairs.indices])
-        overlaps = self._overlaps(queries, self._items, pairs, threads, skip_target=False)
-        return priors + Signals(("links",), links[:, None]) + overlaps
-
-    def through_likely_targets(self, likely: Matrix, pairs: Matrix, threads: ThreadPool) -> Signals:
-        """How often each target shared an item with the others that are `likely`."""
-        return self._overlaps({"likely targets": likely}, self._teams, pairs, threads, skip_target=True)
-
-    def facts(self, features: Mapping[str, Array], target: int) -> tuple[int, int, dict[str, Array]]:
-        """For one item: how many items the target has, how many it links to, and what they share, rarest first."""
-        items = columns_of(self._profiles, [target])
-        linked = 0
-        shared = {}
-        for node_type, nodes in features.items():
-            common = nodes[np.isin(nodes, columns_of(self.task.features[node_type], items))]
-            if len(common):
-                shared[node_type] = common[np.argsort(-self._idf[node_type][common], kind="stable")]
-            if node_type == self.task.item_type and self._own is not None:
-                linked = int((columns_of(self._targets_of_node, nodes) == target).sum())
-        return int(self._counts[target]), linked, shared
+    def prepare(self, paths: Sequence[Path], threads: ThreadPool) -> None:
+        """Builds the indexes of these paths side by side, before threads come to share them."""
+        steps = list(dict.fromkeys(step for path in paths for step in path if "edges" not in vars(step)))
+        threads.run(lambda number: steps[number].edges, len(steps))
+        self.target_signals  # noqa: B018
 
     @cached_property
-    def _items(self) -> Bags:
-        return side_by_side(
-            list(self._weighted(self.task.features).values()) + ([] if self._own is None else [self._own])
-        )
+    def target_signals(self) -> dict[str, Array]:
+        """By name, what is known of each target whatever the item."""
+        question = self.question
+        links = question.links
+        counts = np.bincount(links.indices, minlength=links.shape[1])
+        signals = {"links": np.log1p(counts), "no link": counts == 0, "one link": counts == 1}
+        if (recency := question.link_recency) is not None:
+            latest = np.zeros(len(counts), np.float32)
+            np.maximum.at(latest, links.indices, recency)
+            signals["latest link"] = latest
+            signals["recent links"] = np.log1p(np.bincount(links.indices, recency, len(counts)))
+            signals["very recent links"] = np.log1p(np.bincount(links.indices, recency**3, len(counts)))
+        if (times := question.graph.node_times(question.target_type)) is not None and len(question.timeline):
+            signals["age"] = question.age(times)
+        steps = [step for step in self.schema.steps.values() if step.start == question.target_type]
+        for step in [step for step in steps if step is not self.schema.links_back][:_MOST_DEGREES]:
+            signals[f"edges of {step.name}"] = np.log1p(row_counts(step.matrix))
+        return {name: values.astype(np.float32) for name, values in signals.items()}
 
     @cached_property
-    def _teams(self) -> Bags:
-        return side_by_side([ones_like(self.task.labels)])
+    def has_links(self) -> Array:
+        return row_counts(self.question.links) > 0
 
     @cached_property
-    def _targets_of_node(self) -> Matrix:
-        return compact(compact(self._own).T @ ones_like(self.task.labels))
+    def link_recency(self) -> Matrix | None:
+        recency = self.question.link_recency
+        return None if recency is None else with_data(self.question.links, recency)
 
-    @cached_property
-    def _priors(self) -> Signals:
-        """A row for each target."""
-        labels = self.task.labels
-        latest = np.zeros(len(self._counts), np.float32)
-        np.maximum.at(latest, labels.indices, self._weights[row_numbers(labels)])
-        priors = {
-            "items": np.log1p(self._counts),
-            "recent items": np.log1p(self.task.popularity()),
-            "latest item": latest,
-            "one item": self._counts == 1,
-        }
-        return Signals(tuple(priors), np.stack(list(priors.values()), axis=1, dtype=np.float32))
 
-    @cached_property
-    def _profiles(self) -> Matrix:
-        profiles = compact(self.task.labels.T)
-        keep = np.ones(profiles.nnz, bool)
-        for target in np.flatnonzero(self._counts > _PROFILE):
-            start, end = profiles.indptr[target : target + 2]
-            keep[start + np.argsort(-self._weights[profiles.indices[start:end]], kind="stable")[_PROFILE:]] = False
-        return keep_cells(profiles, keep)
+class Walks:
+    """The walks from some items, for one thread. Paths that begin alike share their first steps."""
 
-    def _weighted(self, features: Mapping[str, Matrix]) -> dict[str, Matrix]:
-        return {name: unit_length(scale_columns(features[name], idf)) for name, idf in self._idf.items()}
+    def __init__(self, evidence: Evidence, items: Task) -> None:
+        self._evidence = evidence
+        self._items = items
+        self._walker = Walker(evidence.most_nodes)
+        self._own = own_nodes(evidence.question, items)
+        self._frontiers: dict[tuple[Path, bool], Frontier] = {}
+        self._first_steps: dict[Step, tuple[Frontier, Edges]] = {}
 
-    def _overlaps(
-        self, queries: Mapping[str, Matrix], items: Bags, pairs: Matrix, threads: ThreadPool, *, skip_target: bool
-    ) -> Signals:
-        """The MEASURES and their mean, for each of some named paths."""
-        bags = side_by_side(list(queries.values()))
-        columns = sum(matrix.shape[1] for matrix in queries.values())
-        out = np.zeros((pairs.nnz, len(queries), len(MEASURES) + 1), np.float32)
-        profiles = self._profiles.indptr, self._profiles.indices, items, self._weights
+    def nominees(self, paths: Sequence[Path], exclusions: Exclusions, count: int) -> Matrix:
+        """For each item, the `count` targets that the paths favour most, with each path having an equal say."""
+        shape = exclusions.pairs.shape
+        reached = [self._walker.advance(*self._before_last(path), exclusions, _NOMINEES_OF_A_PATH) for path in paths]
+        if not reached:
+            return empty(*shape)
+        # Each pair of a path and an item is a ballot, whose votes are scaled to unit length.
+        sizes = np.concatenate([np.diff(each.indptr) for each in reached])
+        ballots = np.repeat(np.arange(len(sizes)), sizes)
+        squares = np.concatenate([each.overlaps.astype(np.float64) * each.chances for each in reached])
+        votes = np.sqrt(squares * reciprocal(np.bincount(ballots, squares))[ballots])
+        targets = np.concatenate([each.nodes for each in reached])
+        return best_only(from_cells(ballots % shape[0], targets, votes, shape), count)
 
-        def measure(start: int, end: int) -> None:
-            some = bags._replace(indptr=bags.indptr[start:])
-            marks = np.zeros(columns, np.float32)
-            seen = np.zeros(columns, np.int32)
-            measure_overlap(
-                some, pairs.indptr[start : end + 1], pairs.indices, *profiles, skip_target, marks, seen, out
-            )
+    def measure(self, paths: Sequence[Path | None], pairs: Matrix, is_listed: Array, out: Array) -> None:
+        """Fills the first columns of `out` with each path's measures, for each stored cell of `pairs`."""
+        for number, path in enumerate(paths):
+            if path is not None:
+                self._walker.arrive(*self._before_last(path), pairs, out, number * len(MEASURES))
+        compare(pairs.indptr, is_listed, len(paths), np.empty(out.shape[1], np.float32), out)
 
-        threads.split(measure, pairs.shape[0], 256)
-        sizes = np.maximum(row_counts(self._profiles)[pairs.indices], 1).astype(np.float32)
-        means = out[:, :, MEASURES.index("sum")] / sizes[:, None]
-        np.log1p(out, out=out)
-        out[:, :, len(MEASURES)] = means
-        np.sqrt(out, out=out)
-        names = tuple(f"{path}: {measure}" for path in queries for measure in (*MEASURES, "mean"))
-        return Signals(names, out.reshape(pairs.nnz, len(names)))
+    def other_signals(self, pairs: Matrix) -> dict[str, Array]:
+        """By name, the signals of each stored cell of `pairs` that come from no walk."""
+        question = self._evidence.question
+        rows = row_numbers(pairs)
+        signals = {name: values[pairs.indices] for name, values in self._evidence.target_signals.items()}
+        known = row_counts(self._items.labels)
+        signals["known targets"] = np.log1p(known)[rows]
+        signals["new item"] = (known == 0)[rows]
+        times = question.graph.node_times(question.target_type)
+        if times is not None and question.is_within_type and len(question.timeline):
+            own_times = np.full(len(known), np.nan) if self._items.times is None else self._items.times
+            own_times = np.nan_to_num(own_times, nan=question.timeline[-1])
+            gaps = np.nan_to_num(own_times[rows] - times[pairs.indices], nan=np.ptp(question.timeline) / 2)
+            gaps *= _TIME_STEPS / (np.ptp(question.timeline) or 1)
+            signals["time between"] = np.arcsinh(gaps)
+            signals["same time"] = gaps == 0
+        return signals
+
+    def frontier(self, path: Path, following: Step) -> Frontier:
+        """Where the walks along a path have come, on their way to the `following` step."""
+        evidence = self._evidence
+        needs_links = following is evidence.schema.links
+        if (path, needs_links) not in self._frontiers:
+            # A walk does not pass through its own item, and keeps no place for a node that leads nowhere.
+            is_item = path[-1].end == evidence.question.item_type
+            own = self._own if is_item else empty(len(self._items.items), 0)
+            exclusions = Exclusions(own, evidence.has_links if needs_links else None)
+            beam = _FIRST_BEAM if len(path) == 1 else BEAM
+            self._frontiers[path, needs_links] = self._walker.advance(*self._before_last(path), exclusions, beam)
+        return self._frontiers[path, needs_links]
+
+    def _before_last(self, path: Path) -> tuple[Frontier, Edges]:
+        last = path[-1]
+        if len(path) > 1:
+            return self.frontier(path[:-1], last), last.edges
+        if last not in self._first_steps:
+            self._first_steps[last] = self._first_step(last)
+        return self._first_steps[last]
+
+    def _first_step(self, step: Step) -> tuple[Frontier, Edges]:
+        """Features and known targets are the items' own rows, since an item need not be in the graph."""
+        if step.source == "graph":
+            return frontier_of(self._own), step.edges
+        count = len(self._items.items)
+        recency = None
+        if step.source == "features":
+            rows = self._items.features.get(step.end, empty(count, 0))
+            rows = with_data(rows, rows.data / step.unit)
+        else:
+            rows = with_data(self._items.labels, self._items.labels.data / step.unit)
+            if (stored := self._evidence.link_recency) is not None:
+                recency = values_at(compact(self._own @ stored), rows)
+                recency[recency == 0] = 1  # A target that came with the question is as recent as can be.
+        each_own_row = compact(sparse.eye_array(count))
+        return frontier_of(each_own_row), rows_as_edges(rows, recency, step.edges.entering)

@@ -1,17 +1,34 @@
-"""A ranking for one item, with the evidence for each target in words."""
+"""A ranking for one item, with the evidence for each target in words.
+
+A reason describes walks that really join the pair. The nodes on them are found by going back from the target through
+the frontiers of the item's walks, so a number in a reason is never too high.
+"""
 
 import re
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from pathemb.arrays import Array, Matrix, columns_of
-from pathemb.ranking.evidence import Evidence
+import numpy as np
 
-_NAMED = 3
+from pathemb.arrays import Array, Matrix, compact, from_cells, ranges, row_numbers
+from pathemb.graph import Graph
+from pathemb.graph.metapath import pattern
+from pathemb.kernels.walks import MEASURES
+from pathemb.ranking.evidence import Evidence, Walks
+from pathemb.ranking.paths import Path, Step
+from pathemb.tasks.task import Task
+
+_MOST_NAMED = 3
+_MOST_REASONS = 3
+_LONGEST_NAME = 40
+_ITEMS_AT_ONCE = 256
+_VERB = re.compile(r"[a-z]+(?<!ion)(?<!ence)s( [a-z]+)?")  # "cites" is one, and "citations" is not.
 
 
 class Prediction(NamedTuple):
+    """A target's key, its score, and the evidence for it in words."""
+
     key: Hashable
     score: float
     why: str
@@ -21,7 +38,7 @@ class Prediction(NamedTuple):
 class Ranking(Sequence[Prediction]):
     """The best targets, first to last, and the item's features by type: those `used`, and those `unknown`.
 
-    It is empty if no feature could be used.
+    It is empty if nothing that was given could be used.
     """
 
     predictions: list[Prediction]
@@ -35,31 +52,118 @@ class Ranking(Sequence[Prediction]):
         return len(self.predictions)
 
 
-def reasons(evidence: Evidence, features: Mapping[str, Matrix], rows: Array, targets: Array) -> list[str]:
-    """For each pair of a row of `features` and a target."""
-    of_row = {
-        row: {node_type: columns_of(matrix, [row]) for node_type, matrix in features.items()} for row in set(rows)
-    }
-    return ["; ".join(_reasons(evidence, of_row[row], target)) for row, target in zip(rows, targets, strict=True)]
+def reasons(evidence: Evidence, paths: Sequence[Path], items: Task, rows: Array, targets: Array) -> list[str]:
+    """For each pair of a row of `items` and a target, its shortest and strongest paths. No pair may come twice."""
+    hidden = {each.anchor_type for each in getattr(evidence.question.graph, "dense", ())}
+    paths = [path for path in paths if not any(step.end in hidden for step in path)]
+    pairs = from_cells(rows, targets, None, items.labels.shape)
+    found: dict[tuple[int, int], str] = {}
+    for first in range(0, len(items.items), _ITEMS_AT_ONCE):
+        some = np.arange(first, min(first + _ITEMS_AT_ONCE, len(items.items)))
+        own = compact(pairs[some])
+        texts = _of_pairs(evidence, paths, items.take(some), own)
+        found.update(zip(zip(some[row_numbers(own)], own.indices, strict=True), texts, strict=True))
+    return [found[pair] for pair in zip(rows, targets, strict=True)]
 
 
-def _reasons(evidence: Evidence, features: Mapping[str, Array], target: int) -> Iterator[str]:
-    graph, item_type = evidence.graph, evidence.task.item_type
-    items, linked, shared = evidence.facts(features, target)
-    if linked:
-        links = [relation.name for relation in graph.relations if relation.source == relation.target == item_type]
-        verb = links[0].lower().replace("_", " ") if len(links) == 1 else "links to"
-        verb = (
-            verb if re.fullmatch(r"[a-z]+(?<!ion)(?<!ence)s( [a-z]+)?", verb) else "links to"
-        )  # "citations" is no verb.
-        yield f"{verb} {linked} of their {items} {_noun(str(item_type), items)}"
-    for node_type, nodes in shared.items():
-        if node_type == item_type:
-            yield f"shares links to {len(nodes)} {_noun(node_type, len(nodes))}"
-        else:
-            *others, last = map(str, graph.nodes[node_type].take(nodes[:_NAMED]))
-            yield f"shares the {_noun(node_type, len(nodes))} {', '.join(others)}{' and ' * bool(others)}{last}"
+def _of_pairs(evidence: Evidence, paths: Sequence[Path], items: Task, pairs: Matrix) -> list[str]:
+    walks = Walks(evidence, items)
+    measures = np.zeros((pairs.nnz, len(paths) * len(MEASURES)), np.float32)
+    walks.measure(paths, pairs, np.ones(pairs.nnz, bool), measures)
+    strengths = measures[:, MEASURES.index("overlap") :: len(MEASURES)]
+    texts = []
+    for row, target, own in zip(row_numbers(pairs), pairs.indices.tolist(), strengths, strict=True):
+        best: dict[Step, Path] = {}
+        for number in sorted(np.flatnonzero(own).tolist(), key=lambda number: (len(paths[number]), -own[number])):
+            best.setdefault(paths[number][0], paths[number])
+        chosen = list(best.values())[:_MOST_REASONS]
+        chosen = [path for path in chosen if len(path) <= len(chosen[0]) + 1]
+        graph = evidence.question.graph
+        texts.append("; ".join(_sentence(graph, path, _stops(walks, path, row, target)) for path in chosen))
+    return texts
+
+
+def _stops(walks: Walks, path: Path, row: int, target: int) -> list[Array]:
+    """After each step but the last, the nodes that walks from the item to the target pass, the strongest first."""
+    stops = [np.array([target])]
+    for length in range(len(path) - 1, 0, -1):
+        frontier = walks.frontier(path[:length], path[length])
+        own = slice(frontier.indptr[row], frontier.indptr[row + 1])
+        nodes = frontier.nodes[own][np.argsort(-frontier.overlaps[own], kind="stable")]
+        edges = path[length].edges
+        starts = edges.indptr[nodes]
+        ends = edges.indptr[nodes + 1]
+        leads_on = np.isin(edges.indices[ranges(starts, ends)], stops[0])
+        stops.insert(0, nodes[np.unique(np.repeat(np.arange(len(nodes)), ends - starts)[leads_on])])
+    return stops[:-1]
+
+
+def _sentence(graph: Graph, path: Path, stops: list[Array]) -> str:
+    """Such as: shares the word mesh (title) with 2 papers linked to it by WROTE."""
+    first = path[0]
+    ends = [_counted(step.end, len(nodes)) for step, nodes in zip(path, stops, strict=False)]
+    if len(path) == 1:
+        return f"{_opening(first)} it"
+    names = _listed(graph, first.end, stops[0])
+    if len(first.hops) == 1 and path[1].hops == (first.hops[0].reversed(),) and first.start != first.end:
+        text = f"shares the {_noun(first.end, len(stops[0]))} {names} ({_relation(first)})"
+        if len(path) == 2:
+            return text
+        text += f" with {ends[1]}"
+        said = 2
+    else:
+        text = f"{_opening(first)} {ends[0]} ({names})"
+        said = 1
+    for step, end in zip(path[said:], [*ends[said:], "it"], strict=True):
+        text += f" {_joining(step)} {end} by {_relation(step)}"
+    return text
+
+
+def _opening(step: Step) -> str:
+    name = _relation(step)
+    verb = name.lower().replace("_", " ")
+    if _joining(step) == "linking to" and _VERB.fullmatch(verb):
+        return verb
+    return f"is linked by {name} {'from' if _joining(step) == 'linked from' else 'to'}"
+
+
+def _joining(step: Step) -> str:
+    """Direction needs saying only within one type."""
+    hop, *more = step.hops
+    if more or hop.either_way or hop.start != hop.end:
+        return "linked to"
+    return "linked from" if hop.backwards else "linking to"
+
+
+def _relation(step: Step) -> str:
+    """The name of a step's relation or, for a path, of each relation on it."""
+    hops = step.hops
+    if step.source == "features":
+        return " or ".join(hop.relation.name for hop in step.question.features if hop.end == step.end)
+    if len(hops) == 2 and hops[0] == hops[1].reversed():
+        return f"a shared {_noun(hops[0].end, 1)} ({hops[0].relation.name})"
+    return hops[0].relation.name if len(hops) == 1 else pattern(hops)
+
+
+def _listed(graph: Graph, node_type: str, nodes: Array) -> str:
+    names = graph.display_names(node_type)
+    texts = []
+    for node in nodes[:_MOST_NAMED]:
+        name = None if names is None or node >= len(names) else names[int(node)]
+        text = name or str(graph.nodes[node_type][node])
+        texts.append(text if len(text) <= _LONGEST_NAME else text[: _LONGEST_NAME - 3] + "...")
+    if len(nodes) > _MOST_NAMED:
+        texts.append(f"{len(nodes) - _MOST_NAMED} more")
+    *others, last = texts
+    return f"{', '.join(others)} and {last}" if others else last
+
+
+def _counted(node_type: str, count: int) -> str:
+    return f"{count} {_noun(node_type, count)}"
 
 
 def _noun(node_type: str, count: int) -> str:
-    return node_type.lower() + "s" * (count != 1 and not node_type.endswith("s"))
+    noun = node_type.lower()
+    if count == 1 or noun.endswith("s"):
+        return noun
+    return re.sub(r"(?<=[^aeiou])y$", "ie", noun) + "s"

@@ -2,9 +2,22 @@
 
 import numpy as np
 
-from pathemb.arrays import Array, Matrix, aligned, best_only, compact, keep_cells, reciprocal, row_norms, with_data
+from pathemb.arrays import (
+    Array,
+    Matrix,
+    aligned,
+    best_only,
+    compact,
+    empty,
+    keep_cells,
+    reciprocal,
+    row_norms,
+    with_data,
+)
 from pathemb.kernels import scan
 from pathemb.kernels.lanes import LANES
+from pathemb.kernels.selection import Filter
+from pathemb.tasks.exclusions import Exclusions
 from pathemb.threads import ThreadPool
 
 _GROUP = 256  # Queries that share one pass over the table.
@@ -23,9 +36,10 @@ class ExactIndex:
         self._single_queries = 0
         self._coarse = np.empty((0, 0), np.int8), np.empty((0, 2), np.float32)
 
-    def best(self, queries: Array, k: int, threads: ThreadPool) -> Matrix:
-        """For each query, a sparse row with the scores of its k best rows."""
+    def best(self, queries: Array, k: int, threads: ThreadPool, exclusions: Exclusions | None = None) -> Matrix:
+        """For each query, a sparse row with the scores of its k best rows that are not excluded."""
         size = len(self.table)
+        left_out = exclusions or Exclusions(empty(len(queries), size))
         k = min(k, size)
         groups = -(-len(queries) // _GROUP)
         parts = max(1, min(threads.size // max(groups, 1), size // _LEAST_PART))
@@ -40,10 +54,11 @@ class ExactIndex:
             group, part = divmod(job, parts)
             chosen = slice(group * _GROUP, (group + 1) * _GROUP)
             span = range(size * part // parts, size * (part + 1) // parts)
+            rules = (left_out.take(chosen) if groups > 1 else left_out).for_kernels()
             if len(queries) == 1:
-                self._search_one(queries, span, scores[part, 0], rows[part, 0])
+                self._search_one(queries, rules, span, scores[part, 0], rows[part, 0])
             else:
-                self._search_many(queries[chosen], span, scores[part, chosen], rows[part, chosen])
+                self._search_many(queries[chosen], rules, span, scores[part, chosen], rows[part, chosen])
 
         threads.run(search, groups * parts)
         indptr = np.arange(len(queries) + 1) * parts * k
@@ -59,16 +74,18 @@ class ExactIndex:
         scan.dot_pairs(self.table, queries, pairs.indptr, pairs.indices, products)
         return with_data(pairs, products * self.scale[pairs.indices] + self.bias[pairs.indices])
 
-    def _search_one(self, query: Array, span: range, scores: Array, rows: Array) -> None:
+    def _search_one(self, query: Array, rules: Filter, span: range, scores: Array, rows: Array) -> None:
         scan.keep_best_of_one(
-            self.table, self.scale, self.bias, span.start, span.stop, query, *self._coarse, scores, rows
+            self.table, self.scale, self.bias, span.start, span.stop, query, rules, *self._coarse, scores, rows
         )
 
-    def _search_many(self, queries: Array, span: range, scores: Array, rows: Array) -> None:
+    def _search_many(self, queries: Array, rules: Filter, span: range, scores: Array, rows: Array) -> None:
         blocks = aligned(len(queries) + LANES, self.table.shape[1])
         floors = np.full(len(queries) + 2 * LANES, np.inf, np.float32)
         floors[: len(queries)] = -np.inf
-        scan.keep_best(self.table, self.scale, self.bias, span.start, span.stop, queries, blocks, floors, scores, rows)
+        scan.keep_best(
+            self.table, self.scale, self.bias, span.start, span.stop, queries, rules, blocks, floors, scores, rows
+        )
 
 
 def _in_bytes(table: Array, threads: ThreadPool) -> tuple[Array, Array]:

@@ -1,10 +1,16 @@
-"""Scores for pairs of an item and a target: from vectors alone, or blended with evidence."""
+"""Scores for pairs of an item and a target.
+
+Items go through in batches, side by side. Each item gets a shortlist, and its scores are set against that list. Any
+other pairs, such as those that a user's filters call for, are scored beside it without changing it. So a pair has the
+same score however it is asked for.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import TypeVar
 
 import numpy as np
 from scipy import sparse
@@ -14,9 +20,10 @@ from pathemb.arrays import (
     Matrix,
     best_only,
     compact,
+    empty,
     keep_cells,
     ones_like,
-    row_norms,
+    row_counts,
     row_numbers,
     unit_rows,
     values_at,
@@ -24,27 +31,79 @@ from pathemb.arrays import (
 )
 from pathemb.graph import Graph
 from pathemb.graph.layout import Layout
-from pathemb.ranking.blend import Blend, Shortlist, blended
+from pathemb.ranking.baselines import BASELINES, Baselines, BaselineScorer
+from pathemb.ranking.calibration import chances
 from pathemb.ranking.evidence import Evidence
+from pathemb.ranking.explain import reasons
 from pathemb.ranking.index import ExactIndex
+from pathemb.ranking.linear_blend import LinearBlend, LinearScorer
+from pathemb.ranking.method import BLENDED, VECTORS, Method
+from pathemb.ranking.overlaps import Overlaps
+from pathemb.ranking.paths import Path
 from pathemb.ranking.queries import QueryEncoder, Scoring
+from pathemb.ranking.scorers import BlendScorer, Scorer, SignalFinder, VectorScorer
+from pathemb.settings import ResolvedSettings
+from pathemb.tasks.building import question_of
+from pathemb.tasks.exclusions import Filters
+from pathemb.tasks.question import Question
 from pathemb.tasks.task import Task
 from pathemb.threads import ThreadPool
 
-SHORTLIST = 200
-_ITEMS_AT_ONCE = 65_536
-_PAIRS_AT_ONCE = 400_000
+Result = TypeVar("Result")
+
+SHORTLIST = 120
+USUAL = Filters()
+_VECTORS_AT_ONCE = 65_536
+_MOST_IN_BATCH = 256
+_LEAST_IN_BATCH = 32
+_PAIRS_AT_ONCE = 100_000
+
+
+def in_batches(
+    count: int, job: Callable[[Array, ThreadPool], Result], threads: ThreadPool, pairs_each: int = 0
+) -> list[Result]:
+    """Calls `job` with the rows of each batch of `count` items, and with the threads that the batch may use."""
+    size = int(np.clip(count // (4 * threads.size), _LEAST_IN_BATCH, _MOST_IN_BATCH))
+    size = max(min(size, _PAIRS_AT_ONCE // (pairs_each + 1)), 1)
+    batches = np.array_split(np.arange(count), max(-(-count // size), 1))
+    if len(batches) == 1:
+        return [job(batches[0], threads)]
+    results: dict[int, Result] = {}
+
+    def run(number: int) -> None:
+        with ThreadPool(1) as own_thread:
+            results[number] = job(batches[number], own_thread)
+
+    threads.run(run, len(batches))
+    return [results[number] for number in range(len(batches))]
+
+
+def stacked(parts: Sequence[Matrix]) -> Matrix:
+    """The rows of each part, one part after another."""
+    return compact(sparse.vstack(parts)) if len(parts) > 1 else parts[0]
+
+
+def with_added(listed: Matrix, added: Matrix) -> tuple[Matrix, Array]:
+    """The cells of both, and a mask of those that are `listed`."""
+    pairs = compact(ones_like(listed) + 2 * ones_like(added))
+    pairs.sort_indices()
+    return pairs, pairs.data != 2
 
 
 @dataclass(frozen=True, eq=False)
 class Ranker:
-    """A task's targets, with the vectors and the evidence that score them."""
+    """A task's targets, with the vectors and the evidence that score them. Without a `method`, vectors alone do."""
 
     graph: Graph
     task: Task
+    settings: ResolvedSettings
     table: Array
     scoring: Scoring
-    blend: Blend | None = None
+    method: Method | LinearBlend | None = None
+
+    @cached_property
+    def question(self) -> Question:
+        return question_of(self.graph, self.task, self.settings.predict, self.settings.features)
 
     @cached_property
     def encoder(self) -> QueryEncoder:
@@ -56,8 +115,16 @@ class Ranker:
         return ExactIndex(targets, self.scoring.target_scale, self.scoring.target_bias)
 
     @cached_property
+    def evidence(self) -> Evidence:
+        return Evidence(self.question)
+
+    @cached_property
+    def baselines(self) -> Baselines:
+        return Baselines(self.question)
+
+    @cached_property
     def item_vectors(self) -> Array:
-        """For the nodes of the items' type. A row only says what a link to the item means, so features are added."""
+        """For the nodes of the items' type. A row only says what a link to the item means, so its query is added."""
         item_type = str(self.task.item_type)
         rows = self.table[self.encoder.layout[item_type]]
         if item_type == self.task.target_type:
@@ -66,60 +133,113 @@ class Ranker:
         nodes = self.graph.nodes[item_type].find(self.task.items)
         task = replace(self.task, features=self.task.with_own(self.graph.nodes))
         with ThreadPool() as threads:
-            for items in np.array_split(np.arange(len(nodes)), 1 + len(nodes) // _ITEMS_AT_ONCE):
-                pooled = self.encoder.encode(task.take(items).features, len(items), threads)
+            for items in np.array_split(np.arange(len(nodes)), 1 + len(nodes) // _VECTORS_AT_ONCE):
+                pooled = self.encoder.encode(task.take(items), threads)
                 described = (nodes[items] >= 0) & pooled.any(axis=1)
                 vectors[nodes[items][described]] = unit_rows(pooled[described])
         return vectors
 
-    @cached_property
-    def evidence(self) -> Evidence:
-        return Evidence(self.graph, self.task)
-
-    def top(self, items: Task, k: int, threads: ThreadPool, *, vectors_only: bool = False) -> Matrix:
-        """The scores of each item's k best targets. An item with no usable feature has none."""
-
-        def rank(features: Mapping[str, Matrix], queries: Array, _: Array) -> Matrix:
-            if self.blend is None or vectors_only:
-                return self.index.best(queries, k, threads)
-            more = self.index.best(queries, k, threads) if k > SHORTLIST else None
-            return best_only(
-                blended(self.evidence, self.shortlist(features, queries, more, threads), self.blend, threads), k
-            )
-
-        scores = self._in_batches(items, k, rank, threads)
-        return keep_cells(scores, np.isfinite(scores.data))
-
-    def score(self, items: Task, pairs: Matrix, threads: ThreadPool, *, vectors_only: bool = False) -> Matrix:
-        """The score of each stored cell of `pairs`: -inf where the target or all the item's features are unknown."""
-
-        def rank(features: Mapping[str, Matrix], queries: Array, rows: Array) -> Matrix:
-            wanted = compact(pairs[rows])
-            if self.blend is None or vectors_only:
-                return self.index.score(queries, wanted)
-            scores = blended(self.evidence, self.shortlist(features, queries, wanted, threads), self.blend, threads)
-            return with_data(wanted, values_at(scores, wanted))
-
-        return self._in_batches(items, pairs.nnz // max(pairs.shape[0], 1), rank, threads)
-
-    def shortlist(
-        self, features: Mapping[str, Matrix], queries: Array, added: Matrix | None, threads: ThreadPool
-    ) -> Shortlist:
-        """The best targets by vectors, those of the items linked to, and any `added`."""
-        features = self.encoder.usable(features)
-        linked = best_only(self.evidence.linked_targets(features, len(queries)), SHORTLIST)
-        listed = ones_like(compact(ones_like(self.index.best(queries, SHORTLIST, threads)) + linked))
-        pairs = compact(listed if added is None else listed + 2 * ones_like(added))
-        return Shortlist(features, self.index.score(queries, pairs), pairs.data != 2)
-
-    def _in_batches(
-        self, items: Task, each: int, rank: Callable[[Mapping[str, Matrix], Array, Array], Matrix], threads: ThreadPool
+    def top(
+        self, items: Task, k: int, threads: ThreadPool, *, system: str | None = None, filters: Filters = USUAL
     ) -> Matrix:
-        count = len(items.items)
-        parts = []
-        for rows in np.array_split(np.arange(count), 1 + count * (each + SHORTLIST) // _PAIRS_AT_ONCE):
-            features = items.take(rows).features
-            queries = self.encoder.encode(features, len(rows), threads)
-            scores = rank(features, queries, rows)
-            parts.append(with_data(scores, np.where(row_norms(queries)[row_numbers(scores)] > 0, scores.data, -np.inf)))
-        return compact(sparse.vstack(parts)) if len(parts) > 1 else parts[0]
+        """The scores of each item's k best targets. An item of which nothing usable is known has none.
+
+        Args:
+            system: VECTORS or a baseline, to have its plain scores in place of the model's own.
+        """
+
+        def rank(some: Task, _: Array, scorer: Scorer, calibration: Array | None) -> Matrix:
+            exclusions = filters.exclusions(self.question, some)
+            if calibration is None and not isinstance(scorer, LinearScorer):
+                pairs = scorer.shortlist(exclusions, k)
+                return best_only(self._scores(some, scorer, None, pairs, empty(*pairs.shape)), k)
+            listed = scorer.shortlist(USUAL.exclusions(self.question, some), SHORTLIST)
+            needs_more = k > SHORTLIST or not filters.are_usual
+            added = scorer.shortlist(exclusions, max(k, SHORTLIST)) if needs_more else empty(*listed.shape)
+            scores = self._scores(some, scorer, calibration, listed, added)
+            return best_only(keep_cells(scores, exclusions.permits(scores)), k)
+
+        return self._by_system(items, system, rank, threads, k)
+
+    def score(self, items: Task, pairs: Matrix, threads: ThreadPool, *, system: str | None = None) -> Matrix:
+        """The score of each stored cell of `pairs`: -inf where the target or all about the item is unknown."""
+
+        def rank(some: Task, rows: Array, scorer: Scorer, calibration: Array | None) -> Matrix:
+            wanted = compact(pairs[rows])
+            is_plain = calibration is None and not isinstance(scorer, LinearScorer)
+            listed = scorer.shortlist(USUAL.exclusions(self.question, some), 1 if is_plain else SHORTLIST)
+            return with_data(wanted, values_at(self._scores(some, scorer, calibration, listed, wanted), wanted))
+
+        return self._by_system(items, system, rank, threads, pairs.nnz // max(pairs.shape[0], 1))
+
+    def explain(self, items: Task, rows: Array, targets: Array) -> list[str]:
+        """The evidence in words, for each pair of a row of `items` and a target."""
+        paths = [path for path in self._blend_paths if path is not None] or self.evidence.schema.paths()
+        return reasons(self.evidence, paths, items, rows, targets)
+
+    def vector_scorer(self, items: Task, threads: ThreadPool) -> VectorScorer:
+        return VectorScorer(self.index, self.encoder.encode(items, threads), threads)
+
+    def _scorer(self, system: str, items: Task, threads: ThreadPool) -> Scorer:
+        if system in BASELINES:
+            return BaselineScorer(self.baselines, system, items)
+        vectors = self.vector_scorer(items, threads)
+        if system == VECTORS:
+            return vectors
+        if isinstance(self.method, LinearBlend):
+            return LinearScorer(vectors, self._overlaps, self.encoder.usable(items.features), self.method, threads)
+        assert self.method and self.method.blend
+        return BlendScorer(SignalFinder(vectors, self.evidence, self._blend_paths, items), self.method.blend)
+
+    def _scores(self, items: Task, scorer: Scorer, calibration: Array | None, listed: Matrix, added: Matrix) -> Matrix:
+        pairs, is_listed = with_added(listed, added)
+        can_be_scored = np.isfinite(self.scoring.target_bias[pairs.indices])
+        can_be_scored &= (row_counts(listed) > 0)[row_numbers(pairs)]
+        logits = with_data(pairs, np.where(can_be_scored, scorer.logits(pairs, is_listed), -np.inf))
+        if calibration is None:
+            return logits
+        return with_data(pairs, chances(logits, is_listed, row_counts(items.labels), calibration))
+
+    def _by_system(
+        self,
+        items: Task,
+        system: str | None,
+        rank: Callable[[Task, Array, Scorer, Array | None], Matrix],
+        threads: ThreadPool,
+        pairs_each: int,
+    ) -> Matrix:
+        """Ranks new items and known ones, each by the system that was chosen for them."""
+
+        def ranked(rows: Array, system: str, calibration: Array | None) -> Matrix:
+            def batch(places: Array, threads: ThreadPool) -> Matrix:
+                some = items.take(rows[places])
+                return rank(some, rows[places], self._scorer(system, some, threads), calibration)
+
+            self._prepare(system, threads)
+            return stacked(in_batches(len(rows), batch, threads, pairs_each))
+
+        if not len(items.items):
+            return empty(*items.labels.shape)
+        if system or not isinstance(self.method, Method):
+            return ranked(np.arange(len(items.items)), system or (BLENDED if self.method else VECTORS), None)
+        groups = [(items.unlabelled, self.method.for_new), (items.labelled, self.method.for_known)]
+        parts = [ranked(rows, choice.system, choice.calibration) for rows, choice in groups if len(rows)]
+        order = np.argsort(np.concatenate([items.unlabelled, items.labelled]))
+        return compact(stacked(parts)[order]) if len(parts) > 1 else parts[0]
+
+    def _prepare(self, system: str, threads: ThreadPool) -> None:
+        """Builds what the batches will share, so that they do not each build it."""
+        self.question.looks_back  # noqa: B018
+        if system in BASELINES:
+            self.baselines.count(system)
+        elif system == BLENDED and isinstance(self.method, Method):
+            self.evidence.prepare([path for path in self._blend_paths if path is not None], threads)
+
+    @cached_property
+    def _blend_paths(self) -> list[Path | None]:
+        blend = self.method.blend if isinstance(self.method, Method) else None
+        return [self.evidence.schema.find(name) for name in blend.paths] if blend else []
+
+    @cached_property
+    def _overlaps(self) -> Overlaps:
+        return Overlaps(self.graph, self.task)

@@ -116,7 +116,7 @@ def _model(old: Packed) -> Packed:
         lineage=xxhash.xxh3_64_hexdigest(arrays["table"].data),
         task=_task(old["graph"]),
         scoring=_scoring(arrays, settings) if old["graph"]["task"] else None,
-        blend=_blend(old["graph"]["task"], arrays) if "blend_first" in arrays else None,
+        method=_blend(old["graph"]["task"], arrays) if "blend_first" in arrays else None,
     )
 
 
@@ -159,7 +159,7 @@ def _blend(task: Packed, arrays: Packed) -> Packed:
     names = ["vector score", "items", "recent items", "latest item", "one item", "links"]
     names += [f"{path}: {overlap}" for path in (*paths, "likely targets") for overlap in _OVERLAPS]
     first, second = (dict(zip(names, arrays[name].tolist(), strict=False)) for name in ("blend_first", "blend_second"))
-    return _record("Blend", first=first, second=second)
+    return _record("LinearBlend", first=first, second=second)
 
 
 def _validation(old: Packed | None) -> Packed | None:
@@ -199,7 +199,7 @@ def _checkpoint(old: Packed) -> Packed:
     results = old["results"]
     has_blend = bool(results.get("validation", {}).get("blend"))
     stage = None
-    if "stage" in old:
+    if old.get("stage") == "final":  # Other links are held out now, so a validation under way starts again.
         record = {name: value for name, value in old["record"].items() if name != "checks"}
         stage = _record(
             "Stage",
@@ -210,6 +210,7 @@ def _checkpoint(old: Packed) -> Packed:
             checks=old["record"].get("checks", []),
         )
     given = {name: value for name, value in old["settings"].items() if value is not None}
+    del given["task_negatives"]  # It was always filled in, and is now chosen for the task.
     return _record(
         "RunState",
         job={"graph": old["digest"]},

@@ -1,121 +1,94 @@
-"""Building the ranking task from a graph, and finding a trained model's items in a later one."""
+"""From the settings `predict` and `features` to a question of a graph."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
-from pathemb.arrays import Matrix, compact, empty, from_cells, row_numbers
+from pathemb.arrays import ones_like
 from pathemb.errors import PathembError
 from pathemb.graph import Graph
-from pathemb.graph.matching import positions, respelled
-from pathemb.graph.metapath import Hop, forwards, hops_from, parse
-from pathemb.tasks.chronology import given_times
-from pathemb.tasks.task import Task, task_of
+from pathemb.graph.metapath import Hop, Hops, forwards, hops_from, parse
+from pathemb.tasks.question import Question, listed_question
+from pathemb.tasks.restating import restatements
+from pathemb.tasks.task import Task
+
+_MOSTLY = 0.5
+
+
+def ask(graph: Graph, predict: str, features: Sequence[str] | None) -> Question:
+    """The question that `predict` names. Unless they are chosen, its features are the links that a new item has."""
+    bare = Question(graph, target_path(graph, predict), ())
+    hops = _usual_features(bare) if features is None else _chosen_features(bare, features)
+    hops = [_towards_the_past(graph, hop) if hop.either_way else hop for hop in hops]
+    # CITES and CITED_BY may both be stored. One is the other's mirror, and would show an item its own future.
+    distinct: list[Hop] = []
+    for hop in sorted(hops, key=lambda hop: hop.backwards):
+        if not any(_mirrors(hop, other) for other in distinct):
+            distinct.append(hop)
+    return replace(bare, features=tuple(distinct))
+
+
+def question_of(graph: Graph, task: Task, predict: str, features: Sequence[str]) -> Question:
+    """The question behind a task, given the resolved settings that it was built by, or none if it came as lists."""
+    if predict:
+        hops = tuple(one_hop(graph, text) for text in features)
+        question = Question(graph, target_path(graph, predict), hops, built=task)
+    else:
+        question = listed_question(graph, task)
+    if task.weights is None:
+        return question
+    items = question.graph.nodes[question.item_type]
+    order = np.full(len(items), np.nan)
+    order[slice(None) if predict else items.find(task.items)] = task.weights
+    return replace(question, item_order=order)
 
 
 def one_hop(graph: Graph, text: str) -> Hop:
     hop, *more = parse(graph, text)
     if more:
-        raise PathembError(f"{text!r} has several hops. Name one relation, such as Paper-Author.")
+        raise PathembError(f"{text!r} has several hops. Name one relation, such as Paper-Venue.")
     return hop
 
 
-def target_hop(graph: Graph, predict: str) -> Hop:
-    hop = one_hop(graph, predict)
-    return forwards(hop.relation) if hop.either_way else hop
+def target_path(graph: Graph, predict: str) -> Hops:
+    """One relation within a type is predicted the way that it points."""
+    path = parse(graph, predict)
+    return (forwards(path[0].relation),) if len(path) == 1 and path[0].either_way else path
 
 
-def feature_hops(graph: Graph, target: Hop, chosen: Sequence[str] | None) -> list[Hop]:
-    """The links that a new item would have: none to the targets' type, and none from later items."""
-    if chosen is not None:
-        hops = [one_hop(graph, text) for text in chosen]
-        for hop in hops:
-            if hop.start != target.start or hop.relation is target.relation:
-                raise PathembError(f"{hop} cannot be a feature. Choose another relation that starts at {target.start}.")
-    else:
-        hops = [
-            hop
-            for hop in hops_from(graph, target.start)
-            if hop.relation is not target.relation and (hop.end != target.end or target.start == target.end)
-        ]
-    hops = [_towards_the_past(graph, hop) if hop.either_way else hop for hop in hops]
-    # CITES and CITED_BY may both be stored. One is the other's mirror, and would show an item its own future.
-    distinct: list[Hop] = []
-    for hop in sorted(hops, key=lambda hop: hop.backwards):
-        if not any(_mirrors(hop, other) for other in (target, *distinct)):
-            distinct.append(hop)
-    return distinct
+def _usual_features(question: Question) -> list[Hop]:
+    """None that leads to the targets' type, and none that says again what is to be predicted."""
+    unusable = {hop.relation for hop in question.path} | {each.relation for each in restatements(question)}
+    return [
+        hop
+        for hop in hops_from(question.graph, question.item_type)
+        if hop.relation not in unusable and (hop.end != question.target_type or question.is_within_type)
+    ]
+
+
+def _chosen_features(question: Question, texts: Sequence[str]) -> list[Hop]:
+    hops = [one_hop(question.graph, text) for text in texts]
+    for hop in hops:
+        if hop.start != question.item_type or hop.relation is question.path[0].relation:
+            raise PathembError(
+                f"{hop} cannot be a feature. Choose another relation that starts at {question.item_type}."
+            )
+    return hops
 
 
 def _mirrors(hop: Hop, other: Hop) -> bool:
-    if not hop.start == hop.end == other.end or hop.matrix.nnz != other.matrix.nnz:
+    if not hop.start == hop.end == other.end or not (smaller := min(hop.matrix.nnz, other.matrix.nnz)):
         return False
-    return any(not (hop.matrix - matrix).count_nonzero() for matrix in (other.matrix, other.reversed().matrix))
+    larger = max(hop.matrix.nnz, other.matrix.nnz)
+    own = ones_like(hop.matrix)
+    is_copy = own.multiply(other.matrix).nnz >= _MOSTLY * larger
+    return bool(is_copy or own.multiply(other.reversed().matrix).nnz >= _MOSTLY * smaller)
 
 
 def _towards_the_past(graph: Graph, hop: Hop) -> Hop:
-    times = given_times(graph, hop.start)
+    times = graph.node_times(hop.start)
     if times is None or not hop.relation.directed:
         return forwards(hop.relation)
     sources, targets, _ = hop.relation.edges()
     return Hop(hop.relation, backwards=bool(np.nansum(np.sign(times[targets] - times[sources])) > 0))
-
-
-def build_task(graph: Graph, target: Hop, features: Sequence[Hop]) -> Task:
-    if not features:
-        raise PathembError(
-            f"A new {target.start} would have no links to rank its {target.end} nodes by. "
-            f"Give it some, for example the words of a property: --text {target.start}.title"
-        )
-    return Task(graph.nodes[target.start], _by_type(features), target.end, target.matrix, item_type=target.start)
-
-
-def _by_type(hops: Sequence[Hop]) -> dict[str, Matrix]:
-    matrices: dict[str, Matrix] = {}
-    for hop in hops:
-        matrices[hop.end] = compact(matrices[hop.end] + hop.matrix) if hop.end in matrices else hop.matrix
-    return matrices
-
-
-def task_in(graph: Graph, known: Graph, like: Task, predict: str, features: Sequence[str]) -> Task:
-    """The items of a later graph, with the features and targets that they have among the nodes of a model.
-
-    Args:
-        graph: The later graph, conformed to `known`.
-        known: The model's graph.
-        like: The model's task.
-        predict: Its hop from items to targets, or nothing if its source listed the items.
-        features: Its hops from items to features.
-    """
-    task = task_of(graph)
-    if predict and like.item_type in graph.nodes:
-        items = graph.nodes[str(like.item_type)]
-        hops = present_hops(graph, [predict, *features])
-        labels = hops.pop(predict).matrix if predict in hops else empty(len(items), 0)
-        task = Task(items, _by_type(list(hops.values())), like.target_type, labels, item_type=like.item_type)
-    elif predict or task is None:
-        items_type = like.item_type or "task"
-        raise PathembError(f"The source has no {items_type} items. Read it as the training graph was read.")
-
-    def renumbered(matrix: Matrix, node_type: str) -> Matrix:
-        shape = matrix.shape[0], len(known.nodes[node_type])
-        if not matrix.nnz:
-            return empty(*shape)
-        columns = positions(graph, known, node_type)[matrix.indices]
-        is_known = columns >= 0
-        return from_cells(row_numbers(matrix)[is_known], columns[is_known], matrix.data[is_known], shape)
-
-    usable = {node_type: task.features[node_type] for node_type in like.features if node_type in task.features}
-    items = respelled(task.items, like.items)
-    return replace(task, items=items, features=usable).mapped(renumbered)
-
-
-def present_hops(graph: Graph, patterns: Sequence[str]) -> dict[str, Hop]:
-    """Those of some hops that a graph has. A batch of new items need not have every relation."""
-    hops = {}
-    for text in patterns:
-        with suppress(PathembError):
-            hops[text] = one_hop(graph, text)
-    return hops

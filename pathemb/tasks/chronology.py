@@ -10,7 +10,6 @@ from scipy.sparse.csgraph import connected_components
 from scipy.sparse.linalg import LinearOperator, cg
 
 from pathemb.arrays import Array, Matrix, column_counts, ones_like, reciprocal, row_counts, row_numbers
-from pathemb.errors import PathembError
 from pathemb.graph import Graph
 from pathemb.tasks.task import Task
 
@@ -29,31 +28,22 @@ class _Springs(NamedTuple):
 
 def weigh_by_recency(graph: Graph, task: Task, recency: float) -> Task:
     """The task with the latest item weighing 1 and the oldest exp(-recency): later items show who is active now."""
-    age = ages(graph, task, use_targets=True) if recency else None
+    age = ages(graph, task) if recency else None
     return task if age is None else replace(task, weights=np.exp(-np.float32(recency) * age))
 
 
-def given_times(graph: Graph, node_type: str | None) -> Array | None:
-    """The times of the nodes of the items' type. Times of another type would have no effect, and are refused."""
-    owners = [name for name in graph.nodes if graph.node_times(name) is not None]
-    if owners and node_type not in owners:
-        spec = graph.provenance.reading.time
-        raise PathembError(f"The time {spec} is not a property of the task's items, which are {node_type} nodes.")
-    return graph.node_times(node_type) if node_type else None
-
-
-def ages(graph: Graph, task: Task, *, use_targets: bool) -> Array | None:
+def ages(graph: Graph, task: Task) -> Array | None:
     """For each item, the share of items that are later; None where the items have no order."""
-    times = given_times(graph, task.item_type)
+    times = graph.node_times(task.item_type) if task.item_type else None
     if times is not None and task.item_type:
         times = np.append(times, np.nan)[graph.nodes[task.item_type].find(task.items)]
-    elif (times := _estimate(graph, task, use_targets)) is None:
+    elif (times := estimated_order(graph, task, use_targets=True)) is None:
         return None
     later: pl.Series = pl.Series(times).fill_nan(None).rank(descending=True) / np.isfinite(times).sum()
     return later.fill_null(0.5).to_numpy().astype(np.float32)
 
 
-def _estimate(graph: Graph, task: Task, use_targets: bool) -> Array | None:
+def estimated_order(graph: Graph, task: Task, *, use_targets: bool = False) -> Array | None:
     """SpringRank (De Bacco, Larremore and Moore, 2018): an item is a step later than those it links to.
 
     Weak springs also join items that share a feature or a target, which places those that have no links.

@@ -1,9 +1,11 @@
 """Ranking measures, one value an item. Ties count against the ranking."""
 
+from collections.abc import Mapping, Sequence
+
 import numpy as np
 
 from pathemb.arrays import Array, Matrix, best_first, row_counts, row_numbers, values_at
-from pathemb.history import Interval
+from pathemb.history import Comparison, Interval
 
 DEPTH = 100  # How far down a ranking the measures without a cut-off look.
 
@@ -18,10 +20,13 @@ def _hits(scores: Matrix, labels: Matrix) -> tuple[Array, Array, Array]:
     return items, ranks, np.arange(len(items)) - np.searchsorted(items, items) + 1
 
 
-def measures(scores: Matrix, labels: Matrix, ks: tuple[int, ...]) -> dict[str, Array]:
-    """AP@k is divided by min(k, number of true targets). A true target without a score counts as missed."""
+def measures(scores: Matrix, labels: Matrix, ks: tuple[int, ...], unknown: Array | int = 0) -> dict[str, Array]:
+    """AP@k is divided by min(k, number of true targets).
+
+    A true target without a score counts as missed, as do the `unknown` ones that each item has beyond its `labels`.
+    """
     items, ranks, so_far = _hits(scores, labels)
-    trues = row_counts(labels)
+    trues = np.maximum(row_counts(labels) + unknown, 1)
 
     def summed(values: Array) -> Array:
         return np.bincount(items, values, len(trues))
@@ -49,7 +54,18 @@ def rank_gain(scores: Matrix, labels: Matrix) -> Array:
 
 def summary(values: dict[str, Array]) -> dict[str, Interval]:
     """Each measure's mean, and the half-width of its 95% interval over items."""
-    return {
-        name: Interval(float(each.mean()), float(1.96 * each.std() / np.sqrt(max(len(each) - 1, 1))))
-        for name, each in values.items()
-    }
+    return {name: interval(each) for name, each in values.items()}
+
+
+def interval(values: Array) -> Interval:
+    return Interval(float(values.mean()), float(1.96 * values.std() / np.sqrt(max(len(values) - 1, 1))))
+
+
+def compared(
+    values: Mapping[str, Mapping[str, Array]], used: str, rivals: Sequence[str], measure: str, rows: Array
+) -> Comparison:
+    """The system `used` against the best of its `rivals`, given each system's measures, on the items of some rows."""
+    own = {system: {name: each[rows] for name, each in found.items()} for system, found in values.items()}
+    rival = max(rivals, key=lambda system: own[system][measure].mean())
+    lead = interval(own[used][measure] - own[rival][measure])
+    return Comparison(len(rows), {system: summary(found) for system, found in own.items()}, used, rival, measure, lead)

@@ -1,39 +1,50 @@
-"""One new item, described by the names of its features."""
+"""One new item, described by the names of its features and of the targets that it has already."""
 
 from collections.abc import Hashable, Iterable, Mapping
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 import polars as pl
 
-from pathemb.arrays import Matrix, empty, from_cells
+from pathemb.arrays import Matrix, from_cells
 from pathemb.errors import choose
 from pathemb.features.derived import words
 from pathemb.graph import Graph, Keys
 from pathemb.graph.properties import split_property
 from pathemb.graph.relation import check_weights
+from pathemb.graph.times import parse_times
+from pathemb.tasks.question import Question
 from pathemb.tasks.task import Task
 
 Features: TypeAlias = Mapping[str, Hashable | Iterable[Hashable] | Mapping[Hashable, float]]
 
 
-class _FeatureKind(NamedTuple):
+class _Meaning(NamedTuple):
+    role: Literal["keys", "text", "known targets", "time"]
     node_type: str
-    is_text: bool
 
 
-def one_item(graph: Graph, task: Task, features: Features) -> tuple[Task, dict[str, list[Hashable]]]:
-    """An item from features by type, or from the properties that they were made of; and all the keys it was given."""
+def one_item(graph: Graph, question: Question, features: Features) -> tuple[Task, dict[str, list[Hashable]]]:
+    """An item from what is known of it, by node type, relation or property; and by node type, all the keys given."""
     given: dict[str, dict[Hashable, float]] = {}
+    targets: dict[Hashable, float] = {}
+    times = None
     for name, value in features.items():
-        node_type, is_text = _feature_kind(graph, task, name)
+        role, node_type = _meaning(question, name)
         values: Any = value if isinstance(value, Iterable) and not isinstance(value, str | bytes) else [value]
-        if is_text:
+        if role == "time":
+            times = parse_times(pl.Series(list(values)[-1:]), name)
+            continue
+        if role == "text":
             values = words(pl.Series([" ".join(map(str, values))]))[0]
-        given.setdefault(node_type, {}).update(values if isinstance(values, Mapping) else dict.fromkeys(values, 1.0))
+        weighted = values if isinstance(values, Mapping) else dict.fromkeys(values, 1.0)
+        (targets if role == "known targets" else given.setdefault(node_type, {})).update(weighted)
     matrices = {node_type: _row(graph, node_type, weighted) for node_type, weighted in given.items()}
-    item = Task(Keys([0]), matrices, task.target_type, empty(1, task.labels.shape[1]))
-    return item, {node_type: list(weighted) for node_type, weighted in given.items()}
+    labels = _row(graph, question.target_type, targets)
+    keys = {node_type: list(weighted) for node_type, weighted in given.items()}
+    if targets:
+        keys.setdefault(question.target_type, []).extend(targets)
+    return Task(Keys([0]), matrices, question.target_type, labels, times=times, nodes=graph.nodes), keys
 
 
 def _row(graph: Graph, node_type: str, weighted: Mapping[Hashable, float]) -> Matrix:
@@ -44,13 +55,18 @@ def _row(graph: Graph, node_type: str, weighted: Mapping[Hashable, float]) -> Ma
     return from_cells(np.zeros(known.sum()), found[known], weights[known], (1, len(graph.nodes[node_type])))
 
 
-def _feature_kind(graph: Graph, task: Task, name: str) -> _FeatureKind:
+def _meaning(question: Question, name: str) -> _Meaning:
     """What the name of a node type, a relation or a property stands for."""
-    texts = [split_property(spec)[1] for spec in graph.provenance.reading.text]
-    choices = {
-        relation.name: _FeatureKind(relation.target, relation.name in texts and relation.target in graph.derived)
-        for relation in graph.relations
-        if relation.source == task.item_type and relation.target in task.features
-    }
-    choices |= {node_type: _FeatureKind(node_type, is_text=False) for node_type in task.features}
+    graph = question.graph
+    reading = graph.provenance.reading
+    texts = [split_property(spec)[1] for spec in reading.text]
+    choices = {question.target_type: _Meaning("known targets", question.target_type)}
+    if len(question.path) == 1:
+        choices[question.path[0].relation.name] = choices[question.target_type]
+    if reading.time and graph.node_times(question.item_type) is not None:
+        choices[split_property(reading.time)[1]] = _Meaning("time", question.item_type)
+    for hop in question.features:
+        is_text = hop.relation.name in texts and hop.end in graph.derived
+        choices[hop.relation.name] = _Meaning("text" if is_text else "keys", hop.end)
+    choices |= {hop.end: _Meaning("keys", hop.end) for hop in question.features}
     return choices[choose("kind of feature", name, choices)]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field, fields, replace
 
 import numpy as np
@@ -13,6 +13,7 @@ from pathemb.arrays import (
     column_counts,
     columns_of,
     compact,
+    empty,
     from_cells,
     row_counts,
     row_numbers,
@@ -20,15 +21,17 @@ from pathemb.arrays import (
 )
 from pathemb.errors import PathembError
 from pathemb.graph import Graph, Keys
+from pathemb.storage.records import NOT_STORED
 
 
 @dataclass(frozen=True, eq=False)
 class Task:
     """Every matrix has a row for each item, and a column for each node of one type.
 
-    `labels` is positive for an item's true targets. `negatives` holds its listed false ones, by how much each
+    `labels` is positive for an item's known targets. `negatives` holds its listed false ones, by how much each
     should be drawn. Where the items are nodes of the graph, `item_type` names their type. `weights` says how much
-    each item counts.
+    each item counts, and `times` when it came about. `nodes` has the keys that the columns stand for, once a model
+    has the task.
     """
 
     items: Keys
@@ -38,6 +41,8 @@ class Task:
     negatives: Matrix | None = None
     item_type: str | None = None
     weights: Array | None = None
+    times: Array | None = None
+    nodes: Mapping[str, Keys] | None = field(default=None, metadata=NOT_STORED)
 
     @property
     def labelled(self) -> Array:
@@ -102,10 +107,24 @@ class Task:
         """The task of some of the items."""
         if len(rows) == len(self.items) and (np.diff(rows) > 0).all():
             return self
-        weights = None if self.weights is None else self.weights[rows]
         return replace(
-            self.mapped(lambda matrix, _: compact(matrix[rows])), items=self.items.take(rows), weights=weights
+            self.mapped(lambda matrix, _: compact(matrix[rows])),
+            items=self.items.take(rows),
+            weights=None if self.weights is None else self.weights[rows],
+            times=None if self.times is None else self.times[rows],
         )
+
+    def with_keys(self, keys: Iterable[Hashable]) -> Task:
+        """The task of the items with these keys. A key that no item has is an error."""
+        wanted = Keys([keys] if isinstance(keys, str) else keys).unique()
+        rows = self.items.match(wanted)
+        if rows.min(initial=0) < 0:
+            raise self.items.missing(self.item_type or "item", wanted[int(np.argmin(rows))])
+        return self.take(rows)
+
+    def without_targets(self) -> Task:
+        """The same items, as new ones."""
+        return replace(self, labels=empty(*self.labels.shape))
 
 
 @dataclass(frozen=True, eq=False, repr=False)

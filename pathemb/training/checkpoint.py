@@ -13,7 +13,7 @@ from pathemb.arrays import Array
 from pathemb.errors import PathembError
 from pathemb.graph import Graph
 from pathemb.history import Parameter, PathSearch, TrainingRecord, Validation
-from pathemb.ranking.blend import Blend
+from pathemb.ranking.method import Method
 from pathemb.settings import ResolvedSettings
 from pathemb.storage.files import FilePath, check_writable
 from pathemb.storage.records import check_archive, load_record, save_record
@@ -58,7 +58,7 @@ class RunState:
     trials: dict[str, Array | None] = field(default_factory=dict)
     search: PathSearch | None = None
     validation: Validation | None = None
-    blend: Blend | None = None
+    method: Method | None = None
     stage: Stage | None = None
 
 
@@ -96,8 +96,8 @@ class Checkpoint:
         if (saved := self._waiting) and saved.name == name:
             trainer.resume(saved.record)
             trainer.table[:] = saved.table
-            for parameter_name, parameter in trainer.parameters.items():
-                parameter.values[:] = saved.parameters[parameter_name].values
+            for parameter_name, parameter in saved.parameters.items():
+                trainer.parameters[parameter_name].values[:] = parameter.values
             signs = None if saved.signs is None else saved.signs.copy()
             stage = replace(stage, record=trainer.record, checks=saved.checks, signs=signs)
             self._waiting = None

@@ -1,11 +1,16 @@
 """The choices that follow from the graph's schema and size, and the task that the settings describe."""
 
+import math
+
+import numpy as np
+
+from pathemb.arrays import row_counts
 from pathemb.errors import PathembError
 from pathemb.graph import Graph
 from pathemb.graph.metapath import forwards, parse, pattern
 from pathemb.machine import processors
 from pathemb.settings import MetaPath, ResolvedSettings, Settings
-from pathemb.tasks.building import build_task, feature_hops, target_hop
+from pathemb.tasks.building import ask
 from pathemb.tasks.task import Task, task_of
 from pathemb.training.walks import short_walks, smoothing_rounds, weight_decay
 
@@ -46,16 +51,14 @@ def _with_task(graph: Graph, settings: Settings) -> tuple[Task | None, Settings]
     if not graph.edge_count and not task:
         raise PathembError("The graph has no edges, so there is nothing to learn from. Check the source and selection.")
     if settings.predict:
-        target = target_hop(graph, settings.predict)
-        features = feature_hops(graph, target, settings.features)
-        task = build_task(graph, target, features)
-        settings = settings.changed(predict=str(target), features=tuple(map(str, features)))
-    if task and not (task.labels.nnz and any(task.frequency(matrix).any() for matrix in task.features.values())):
-        raise PathembError("No item of the task has both a target and a feature, so there is nothing to learn from.")
+        question = ask(graph, settings.predict, settings.features)
+        task = question.task()
+        settings = settings.changed(predict=pattern(question.path), features=tuple(map(str, question.features)))
     return task, settings
 
 
 def _task_defaults(graph: Graph, task: Task, settings: Settings) -> Settings:
+    _check_learnable(task, settings)
     if settings.smoothing:
         raise PathembError("Smoothing would undo what the task learns. Leave out either the setting or the task.")
     if settings.task_loss == "softmax":
@@ -64,6 +67,7 @@ def _task_defaults(graph: Graph, task: Task, settings: Settings) -> Settings:
             paths=(),
             samples=max(5 * graph.edge_count, 200_000),  # Beside a task, paths only advise.
             passes=most_passes(task),
+            task_negatives=_negatives(task),
             dropout=0.5,
             task_noise_power=0.5,
             network_rate=0.1,
@@ -76,6 +80,27 @@ def _task_defaults(graph: Graph, task: Task, settings: Settings) -> Settings:
         type_rate=settings.task_rate / 100,
         target_bias_rate=settings.task_rate / 100,
     )
+
+
+def _check_learnable(task: Task, settings: Settings) -> None:
+    has_features = any(task.frequency(matrix).any() for matrix in task.features.values())
+    if task.labels.nnz and has_features:
+        return
+    item = task.item_type or "item"
+    remedy = f"Give each {item} some features, for example the words of a property: --text {item}.title"
+    if row_counts(task.labels).max(initial=0) < 2:
+        raise PathembError(
+            f"A {item} has no links to rank its {task.target_type} nodes by: none has a feature or a second target. "
+            f"{remedy}"
+        )
+    if settings.task_loss != "softmax":
+        raise PathembError(f"The loss {settings.task_loss} learns from features alone. Use softmax. Or else: {remedy}")
+
+
+def _negatives(task: Task) -> int:
+    """An item's targets share its negatives, so one with many can afford more."""
+    wanted = min(32 * task.labels.nnz / len(task.labelled), task.labels.shape[1] / 16)
+    return int(np.clip(2 ** round(math.log2(wanted)), 128, 1024))
 
 
 def _network_defaults(graph: Graph, settings: Settings) -> Settings:

@@ -9,6 +9,7 @@ from pathemb.machine import release_memory
 from pathemb.model import Model, fingerprint_of
 from pathemb.settings import Settings
 from pathemb.storage.files import FilePath
+from pathemb.tasks.building import question_of
 from pathemb.tasks.chronology import weigh_by_recency
 from pathemb.tasks.split import Split, hold_out
 from pathemb.threads import ThreadPool
@@ -93,7 +94,7 @@ class Run:
         if state.search:
             self.settings = self.settings.changed(paths=state.search.paths)
         if split and must_validate:
-            state.validation, state.blend = validate(
+            state.validation, state.method = validate(
                 split, self.settings, self._requested.passes, self.checkpoint, threads, self._on_progress
             )
         if state.validation and self.settings.passes:
@@ -102,8 +103,9 @@ class Run:
     def _split(self) -> Split | None:
         if not self.task:
             return None
-        with_edges = bool(self._search or self.settings.paths)
-        return hold_out(self.graph, self.task, seed=self.settings.seed, recency=self._recency, with_edges=with_edges)
+        settings = self.settings
+        question = question_of(self.graph, self.task, settings.predict, settings.features) if settings.predict else None
+        return hold_out(self.graph, self.task, question, seed=settings.seed, recency=self._recency)
 
     def _train(self, threads: ThreadPool) -> Model:
         graph = self.graph
@@ -120,7 +122,10 @@ class Run:
         if self.settings.smoothing and self._start.smooths:
             self._smooth(trainer, stage)
         self.checkpoint.state.stage = None  # What follows changes the table in ways that cannot be resumed.
-        scoring = ranking.scoring(trainer.table, trainer.trained) if ranking else None
+        scoring = None
+        if ranking:
+            trainer.trained = ranking.place_cold_targets(trainer.table, trainer.trained, threads)
+            scoring = ranking.scoring(trainer.table, trainer.trained)
         if self.settings.objective == "default":
             fill(graph, trainer.table, trainer.trained, threads)
         release_memory()
@@ -138,7 +143,7 @@ class Run:
             lineage=fingerprint_of(trainer.table),
             task=task,
             scoring=scoring,
-            blend=state.blend,
+            method=state.method,
         )
         return self._start.finish(model)
 

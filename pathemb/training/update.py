@@ -47,7 +47,7 @@ class Joining(FromModel):
         trainer.initialise(known)
 
     def finish(self, model: Model) -> Model:
-        return replace(model, lineage=self.old.lineage, blend=model.blend or self.old.blend)
+        return replace(model, lineage=self.old.lineage, method=model.method or self.old.method)
 
 
 def _changed_items(old: Model, graph: Graph, task: Task) -> Array:

@@ -1,19 +1,22 @@
-"""Training without the held-out items, and scoring the result on them beside the baselines."""
+"""Training without the held-out links, and scoring the result on them beside the baselines."""
+
+from collections.abc import Mapping
 
 import numpy as np
 
-from pathemb.arrays import Array, Matrix, best_first, columns_of, compact, from_cells, keep_cells
-from pathemb.evaluation import baselines
-from pathemb.history import Example, Guess, Validation
+from pathemb.arrays import Array, Matrix, best_first, columns_of, compact, row_counts, values_at
+from pathemb.history import Comparison, Example, Guess, Validation
 from pathemb.machine import release_memory
-from pathemb.ranking.blend import RANDOM_TARGETS, Blend, Shortlist, fit_blend
-from pathemb.ranking.evidence import Evidence
-from pathemb.ranking.explain import reasons
+from pathemb.ranking.answers import shown
+from pathemb.ranking.baselines import BASELINES
+from pathemb.ranking.calibration import fit_calibration
+from pathemb.ranking.method import BLENDED, VECTORS, Choice, Method
 from pathemb.ranking.ranker import SHORTLIST, Ranker
 from pathemb.settings import ResolvedSettings
-from pathemb.tasks.measures import DEPTH, measures, rank_gain, summary
-from pathemb.tasks.split import Split
+from pathemb.tasks.measures import DEPTH, compared, measures, rank_gain
+from pathemb.tasks.split import LEAST_ASKED, Split
 from pathemb.threads import ThreadPool
+from pathemb.training.blending import fit_blend
 from pathemb.training.checkpoint import Checkpoint
 from pathemb.training.defaults import most_passes
 from pathemb.training.objectives.choice import objectives_for
@@ -22,6 +25,8 @@ from pathemb.training.trainer import Progress, Reporter, Trainer
 _PASSES_PER_CHECK = 4
 _PATIENCE = 2  # Checks without a gain, before training stops.
 _EXAMPLES = 3
+_CUT_OFF = 10
+_MEASURE = f"map@{_CUT_OFF}"
 
 
 class Trial:
@@ -36,13 +41,21 @@ class Trial:
         self.trainer.initialise()
 
     def ranker(self) -> Ranker:
-        scoring = self._ranking.scoring(self.trainer.table, self.trainer.trained)
-        return Ranker(self._split.graph, self._split.task, self.trainer.table, scoring)
+        trainer = self.trainer
+        placed = self._ranking.place_cold_targets(trainer.table, trainer.trained, trainer.threads)
+        scoring = self._ranking.scoring(trainer.table, placed)
+        return Ranker(self._split.graph, self._split.task, trainer.settings, trainer.table, scoring)
 
     def gains(self) -> Array:
-        """The rank gain of each held-out item, by the vectors as they are now."""
-        held = self._split.held
-        return rank_gain(self.ranker().top(held, DEPTH + 1, self.trainer.threads, vectors_only=True), held.labels)
+        """The rank gain of each item that chooses, by the vectors as they are now."""
+        rows = choosing_rows(self._split)
+        scores = self.ranker().top(self._split.asked.take(rows), DEPTH + 1, self.trainer.threads)
+        return rank_gain(scores, compact(self._split.answers[rows]))
+
+
+def choosing_rows(split: Split) -> Array:
+    """The asked items that choose the paths and the number of passes: each item once."""
+    return np.unique(split.asked.items.unique().find(split.asked.items), return_index=True)[1]
 
 
 class _EarlyStopping:
@@ -71,8 +84,8 @@ def validate(
     checkpoint: Checkpoint,
     threads: ThreadPool,
     report: Reporter,
-) -> tuple[Validation, Blend | None]:
-    """The figures on the held-out items, and the blend if it beats the vectors alone there."""
+) -> tuple[Validation, Method | None]:
+    """The figures on the held-out links and, if the settings allow evidence, what did best there."""
     chooses_passes = fixed_passes is None and settings.passes > 0
     if chooses_passes:
         settings = settings.changed(passes=most_passes(split.task))
@@ -88,51 +101,90 @@ def validate(
     report(Progress("Scoring held-out items", 0, 1))
     ranker = trial.ranker()
     checkpoint.state.stage = None
-    del trial, stopping  # The objectives make room for the shortlist, and then the vectors for the evidence.
+    del trial, stopping  # The objectives make room for the evidence.
     release_memory()
-    shortlist = _shortlist(ranker, split, settings.seed, threads)
-    del ranker
-
-    held = split.held
-    evidence = Evidence(split.graph, split.task)
-    best = keep_cells(shortlist.scores, shortlist.listed)
-    scores = {
-        "popularity": baselines.popularity(split.task, held, SHORTLIST),
-        "tf-idf": baselines.tfidf(split.graph, split.task, held, SHORTLIST),
-        "vectors": best,
-    }
-    blend = None
-    if settings.evidence and settings.objective == "default":
-        fitted, blended = fit_blend(evidence, shortlist, held.labels, threads)
-        if rank_gain(blended, held.labels).mean() > rank_gain(best, held.labels).mean():
-            blend = fitted
-            best = scores["vectors and evidence"] = blended
-    systems = {name: summary(measures(found, held.labels, (10,))) for name, found in scores.items()}
-    examples = _examples(split, evidence, shortlist, best)
+    groups, method, scores = _judge(ranker, split, threads)
+    first = next(iter(groups.values()))
+    validation = Validation(
+        items=first.items,
+        order=split.order,
+        systems=first.systems,
+        examples=_examples(ranker, split, scores[first.used], first.items),
+        passes=passes,
+        checks=checks,
+        groups=groups,
+        restating=[repr(each.relation) for each in split.restated],
+    )
     report(Progress("Scoring held-out items", 1, 1))
-    return Validation(len(held.items), split.order, systems, examples, passes, checks), blend
+    return validation, method
 
 
-def _shortlist(ranker: Ranker, split: Split, seed: int, threads: ThreadPool) -> Shortlist:
-    """With each item's true targets, and with random ones that stand for all the rest."""
-    held = split.held
-    count = len(held.items)
-    rankable = np.flatnonzero(np.isfinite(ranker.scoring.target_bias))
-    drawn = np.random.default_rng(seed).choice(rankable, count * RANDOM_TARGETS)
-    random = from_cells(np.repeat(np.arange(count), RANDOM_TARGETS), drawn, None, held.labels.shape)
-    queries = ranker.encoder.encode(held.features, count, threads)
-    return ranker.shortlist(held.features, queries, compact(random + held.labels), threads)
+def _judge(
+    ranker: Ranker, split: Split, threads: ThreadPool
+) -> tuple[dict[str, Comparison], Method | None, dict[str, Matrix]]:
+    """The comparison for each group of items, the method that follows from those, and each system's scores."""
+    asked = split.asked
+    systems = [*ranker.baselines.fitting(asked), VECTORS]
+    scores = {system: ranker.top(asked, SHORTLIST, threads, system=system) for system in systems}
+    may_choose = ranker.settings.evidence and ranker.settings.objective == "default"
+    blend = None
+    if may_choose:
+        blend, scores[BLENDED] = fit_blend(ranker, split, threads)
+    values = {system: measures(found, split.answers, (_CUT_OFF,)) for system, found in scores.items()}
+
+    groups = {}
+    choices = {}
+    for group, rows in _groups(split).items():
+        baselines = ranker.baselines.fitting(asked.take(rows))
+        own = {system: found for system, found in values.items() if system in baselines or system not in BASELINES}
+        used = _best(own, scores, split, rows) if may_choose else VECTORS
+        groups[group] = compared(own, used, baselines, _MEASURE, rows)
+        if may_choose:
+            choices[group] = Choice(used, _calibration(scores[used], split, rows))
+    if not may_choose:
+        return groups, None, scores
+    # A group that could not be judged follows the other, unless that uses a baseline, which may not fit it.
+    other = next(iter(choices.values()))
+    if other.system in BASELINES:
+        other = Choice(VECTORS, _calibration(scores[VECTORS], split, np.arange(len(asked.items))))
+    is_needed = any(choice.system == BLENDED for choice in choices.values())
+    return groups, Method(choices.get("new", other), choices.get("known", other), blend if is_needed else None), scores
 
 
-def _examples(split: Split, evidence: Evidence, shortlist: Shortlist, scores: Matrix) -> list[Example]:
-    held = split.held
+def _groups(split: Split) -> dict[str, Array]:
+    """The rows of the new items and of the known ones. A small group counts only if it is the larger."""
+    groups = {"new": split.asked.unlabelled, "known": split.asked.labelled}
+    least = min(LEAST_ASKED, max(map(len, groups.values())))
+    return {group: rows for group, rows in groups.items() if len(rows) >= least}
+
+
+def _best(values: Mapping[str, Mapping[str, Array]], scores: Mapping[str, Matrix], split: Split, rows: Array) -> str:
+    """The blend if it ranks better than the vectors, and a baseline only if it beats them both."""
+    means = {system: found[_MEASURE][rows].mean() for system, found in values.items()}
+    best_baseline = max(mean for system, mean in means.items() if system in BASELINES)
+    learned = [system for system in (VECTORS, BLENDED) if means[system] >= best_baseline]
+    if not learned:
+        return max(means, key=means.__getitem__)
+    return max(learned, key=lambda system: rank_gain(scores[system], split.answers)[rows].mean())
+
+
+def _calibration(logits: Matrix, split: Split, rows: Array) -> Array:
+    own = compact(logits[rows])
+    is_true = values_at(compact(split.answers[rows]), own) > 0
+    return fit_calibration(own, np.ones(own.nnz, bool), row_counts(split.asked.labels)[rows], is_true)
+
+
+def _examples(ranker: Ranker, split: Split, scores: Matrix, count: int) -> list[Example]:
+    """For a few items of the first group."""
+    rows = next(iter(_groups(split).values()))[np.linspace(0, count - 1, _EXAMPLES).astype(int)]
     examples = []
-    for row in np.linspace(0, len(held.items) - 1, _EXAMPLES).astype(int):
+    for row in rows:
         found = scores[[row]]
-        cells, _ = best_first(found, 3)
-        targets = found.indices[cells]
-        names = split.graph.nodes[held.target_type].take(targets).texts()
-        is_true = np.isin(targets, columns_of(held.labels, [row])).tolist()
-        whys = reasons(evidence, shortlist.features, np.full_like(targets, row), targets)
-        examples.append(Example(str(held.items[row]), list(map(Guess, names, is_true, whys))))
+        targets = found.indices[best_first(found, 3)[0]]
+        item = split.asked.take(np.array([row]))
+        keys = split.graph.nodes[item.target_type].take(targets)
+        is_true = np.isin(targets, columns_of(split.answers, [row])).tolist()
+        whys = ranker.explain(item, np.zeros_like(targets), targets)
+        guesses = map(Guess, shown(split.graph, item.target_type, keys), is_true, whys)
+        examples.append(Example(shown(split.graph, item.item_type, item.items)[0], list(guesses)))
     return examples

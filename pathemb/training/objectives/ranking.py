@@ -12,6 +12,7 @@ from pathemb.history import Parameter
 from pathemb.ranking.queries import Scoring
 from pathemb.settings import ResolvedSettings
 from pathemb.tasks.task import Task
+from pathemb.threads import ThreadPool
 from pathemb.training.objectives.base import Objective
 
 TASK_LOSS = "task"
@@ -55,6 +56,10 @@ class RankingObjective(Objective):
     @abstractmethod
     def focus(self, weights: Array) -> None:
         """From now on, draw the items by these weights."""
+
+    def place_cold_targets(self, table: Array, trained: Array, threads: ThreadPool) -> Array:
+        """May give vectors to targets that training did not reach. Returns `trained` with those marked too."""
+        return trained
 
     @abstractmethod
     def scoring(self, table: Array, trained: Array) -> Scoring:

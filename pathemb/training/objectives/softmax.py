@@ -1,15 +1,20 @@
 """The default ranking objective: a softmax over cosines, against negatives that a batch of items shares."""
 
+from functools import cached_property
+
 import numpy as np
 
-from pathemb.arrays import Array, aligned, column_counts, reciprocal, row_counts, row_norms, width_of
+from pathemb.arrays import Array, aligned, column_counts, empty, ones_like, reciprocal, row_counts, row_norms, width_of
 from pathemb.features.bags import Block, bag_sizes, gather
-from pathemb.features.pooling import pool_features
+from pathemb.features.pooling import add_neighbours, pool_features
 from pathemb.graph import Graph
 from pathemb.history import Parameter
 from pathemb.kernels import pool, softmax
+from pathemb.ranking.cold_targets import place_cold_targets
 from pathemb.ranking.queries import Scoring
 from pathemb.settings import ResolvedSettings
+from pathemb.tasks.building import question_of
+from pathemb.tasks.question import Question
 from pathemb.tasks.task import Task
 from pathemb.threads import Job, ThreadPool
 from pathemb.training.objectives.base import Chunk, Pacing
@@ -17,6 +22,8 @@ from pathemb.training.objectives.ranking import TASK_LOSS, TASK_STREAM, RankingO
 from pathemb.training.sampling.paths import alias_table
 
 BATCH = 256
+SHOWN = 0.7
+AS_NEW = 0.75
 _ITEMS_AT_ONCE = 16_384
 _START_SPREAD = 0.2  # The standard deviation of a starting vector's entries.
 _ITEMS_PER_BATCH = 16_384  # A step has a batch for every so many items, whatever the number of threads.
@@ -31,29 +38,43 @@ class SoftmaxObjective(RankingObjective):
     def __init__(self, graph: Graph, task: Task, settings: ResolvedSettings) -> None:
         super().__init__(graph, task, settings)
         self.samples = settings.passes * max(len(task.labelled), 2 * BATCH)
-        self.pacing = Pacing(self._work_per_item() + settings.task_negatives / 32, least_chunks=settings.passes)
+        self.pacing = Pacing(
+            self._work_per_item() + task.labels.nnz / len(task.items) / 3 + settings.task_negatives / 32,
+            least_chunks=settings.passes,
+        )
+        self._graph = graph
         self._blocks = self._feature_blocks(graph)  # Bags are gathered a batch at a time, which spares a copy.
         self._bag_sizes = bag_sizes(self._blocks, np.arange(len(task.items)))
         self._term_counts = self._bag_sizes + row_counts(task.labels)
         self.targets = self._targets()
+        self.known = self._known()
         self.focus(task.item_weights)
 
         self._popularity_weight = np.ones(1, np.float32)
-        self._squares = np.zeros(self._layout.size, np.float32)
+        self._known_weight = np.ones(1, np.float32)
+        self._known_weight_squares = np.zeros(1, np.float32)
+        self._squares = np.zeros(self._layout.size + len(self.known.vectors), np.float32)
         self._type_squares = np.zeros_like(self._type_weights)
         self._popularity_squares = np.zeros(1, np.float32)
         self.parameters |= {
             "popularity_weight": Parameter(self._popularity_weight, "nothing"),
-            "squares": Parameter(self._squares, "row"),
+            "squares": Parameter(self._squares[: self._layout.size], "row"),
             "type_squares": Parameter(self._type_squares, "node type"),
             "popularity_squares": Parameter(self._popularity_squares, "nothing"),
         }
+        if len(self.known.vectors):
+            self.parameters |= {
+                "known_vectors": Parameter(self.known.vectors, "target"),
+                "known_squares": Parameter(self._squares[self._layout.size :], "target"),
+                "known_weight": Parameter(self._known_weight, "nothing"),
+                "known_weight_squares": Parameter(self._known_weight_squares, "nothing"),
+            }
 
         batches = int(np.clip(len(task.labelled) // _ITEMS_PER_BATCH // 2 * 2, 2, 32))
         width = width_of(settings.dim)
         self._terms = np.empty((batches, 0), softmax.TERM)
         self._vectors = aligned(batches, 2 * BATCH + settings.task_negatives, width)
-        self._heads = np.full(self._layout.size, -1, np.int32)
+        self._heads = np.full(len(self._squares), -1, np.int32)
         self.workspaces = [
             softmax.new_workspace(settings.task_negatives, len(graph.nodes), width) for _ in range(batches)
         ]
@@ -62,10 +83,18 @@ class SoftmaxObjective(RankingObjective):
         self._cumulative = np.cumsum(np.where(self.task.item_weights > 0, weights, 0), dtype=np.float64)
 
     def initialise(self, table: Array, fresh: Array, threads: ThreadPool) -> None:
-        """Each fresh target starts along its items' features: a random projection of its TF-IDF profile."""
+        """A fresh target starts along its items, and says of an item at first just what its own vector does."""
+        targets = table[self._target_rows]
+        known = self.known.vectors
+        is_unused = self._squares[self._layout.size :] == 0
+        np.copyto(known, targets[: len(known)], where=is_unused[:, None])
+        if self.task.target_type not in self._features:  # Or its rows would be read and written at once.
+            self._start_along_items(table, fresh, threads)
+            np.copyto(known, targets[: len(known)], where=is_unused[:, None])
+
+    def _start_along_items(self, table: Array, fresh: Array, threads: ThreadPool) -> None:
+        """A random projection of each target's TF-IDF profile: of its items' features, or else of their targets."""
         task = self.task
-        if task.target_type in self._features:  # Its rows would be read and written at once.
-            return
         targets = table[self._target_rows]
         chosen = fresh[self._target_rows] & (column_counts(task.labels) > 0)
         targets *= np.where(chosen, np.float32(1e-6), 1)[:, None]  # Not zero, which has no direction to learn from.
@@ -74,6 +103,8 @@ class SoftmaxObjective(RankingObjective):
         for first in range(0, len(task.items), _ITEMS_AT_ONCE):
             items = np.arange(first, min(first + _ITEMS_AT_ONCE, len(task.items)))
             pooled = pool_features(self._blocks, items, table, threads)
+            if not self._features and len(self.known.vectors):
+                add_neighbours(ones_like(task.labels[items]), self.known.idf, self.known.vectors, pooled, threads)
             pooled *= (weights[items] * reciprocal(row_norms(pooled)))[:, None]
             pool.spread_rows(task.labels.indptr[first:], task.labels.indices, factors, pooled, targets)
         length = np.float32(_START_SPREAD * np.sqrt(self._settings.dim))
@@ -88,11 +119,13 @@ class SoftmaxObjective(RankingObjective):
         if most_terms > self._terms.shape[1]:
             self._terms = np.empty((per_step, 2 * most_terms), softmax.TERM)
         loss = 0.0
+        pairs = 0.0
         for start in range(0, len(batches), per_step):
             counts = self.find_gradients(table, batches[start : start + per_step], random, threads)
             self._apply_gradients(table, counts, threads)
             loss += self._total("loss")
-        return {TASK_LOSS: float(loss / row_counts(self.task.labels)[items].sum())}
+            pairs += self._total("pairs")
+        return {TASK_LOSS: loss / pairs}
 
     def find_gradients(
         self, table: Array, batches: list[Array], random: np.random.Generator, threads: ThreadPool
@@ -102,6 +135,7 @@ class SoftmaxObjective(RankingObjective):
         seeds = random.integers(2**62, size=len(batches)).tolist()
         weights = softmax.Weights(
             types=self._type_weights,
+            known=self._known_weight[0],
             popularity=self._popularity_weight[0],
             sharpness=1 / self._settings.temperature,
             dropout=self._settings.dropout,
@@ -111,20 +145,51 @@ class SoftmaxObjective(RankingObjective):
             bags = gather(self._blocks, batches[n], self._bag_sizes[batches[n]])
             gradients = softmax.Gradients(self._terms[n], self._vectors[n])
             counts[n] = softmax.find_gradients(
-                table, bags, self.targets, batches[n], weights, seeds[n], gradients, self.workspaces[n]
+                table, bags, self.targets, self.known, batches[n], weights, seeds[n], gradients, self.workspaces[n]
             )
 
         threads.run(find, len(batches))
         return counts
 
+    def place_cold_targets(self, table: Array, trained: Array, threads: ThreadPool) -> Array:
+        is_cold = self._has_features & ~trained[self._target_rows]
+        if not is_cold.any():
+            return trained
+        targets = table[self._target_rows]
+        place_cold_targets(self._question, targets, self.known.idf > 0, is_cold, threads)
+        trained = trained.copy()
+        trained[self._target_rows][is_cold] = targets[is_cold].any(axis=1)
+        return trained
+
     def scoring(self, table: Array, trained: Array) -> Scoring:
+        is_rankable = self.task.rankable(trained[self._target_rows]) | self._has_features
+        shows_targets = len(self.known.vectors) > 0
         return Scoring(
             feature_factors=self._feature_factors(trained, by_idf=True),
             target_scale=reciprocal(row_norms(table[self._target_rows])),
-            target_bias=self._target_bias(trained, self._popularity_weight[0] * self.targets.popularity),
+            target_bias=np.where(is_rankable, self._popularity_weight[0] * self.targets.popularity, -np.inf),
             temperature=self._settings.temperature,
             ignore_feature_weights=self._settings.ignore_feature_weights,
+            known_vectors=self.known.vectors if shows_targets else None,
+            known_factors=self._known_weight[0] * self.known.idf if shows_targets else None,
         )
+
+    @cached_property
+    def _question(self) -> Question:
+        return question_of(self._graph, self.task, self._settings.predict, self._settings.features)
+
+    @cached_property
+    def _has_features(self) -> Array:
+        """Marks the targets that can be ranked whether or not they have links."""
+        return self._question.rankable() if self._settings.predict else np.zeros(len(self.known.idf), bool)
+
+    def _known(self) -> softmax.Known:
+        """Where no item has two targets, one never says anything of another."""
+        labels = self.task.labels
+        counts = column_counts(labels)
+        idf = np.where(counts > 0, np.log1p(len(self.task.labelled) / (1 + counts)), 0).astype(np.float32)
+        rows = len(counts) if row_counts(labels).max() > 1 else 0
+        return softmax.Known(aligned(rows, width_of(self._settings.dim)), self._layout.size, idf, SHOWN, AS_NEW)
 
     def _feature_blocks(self, graph: Graph) -> list[Block]:
         """The features by their idf, and each item's own node, so that a later link to it points at its targets."""
@@ -132,6 +197,8 @@ class SoftmaxObjective(RankingObjective):
         parts = [(node_type, matrix, 1.0) for node_type, matrix in self._features.items()]
         if self._settings.own_weight and (own := task.own_nodes(graph.nodes)) is not None:
             parts.append((str(task.item_type), own, self._settings.own_weight))
+        if not parts:
+            return [Block(empty(len(task.items), 0), 0, 0)]
         return [
             self._block(node_type, matrix)._replace(factors=weight * task.idf(node_type))
             for node_type, matrix, weight in parts
@@ -169,11 +236,13 @@ class SoftmaxObjective(RankingObjective):
                 chain=np.empty(counts.sum(), softmax.LINK),
                 gradient=aligned(table.shape[1]),
             )
-            softmax.apply_gradients(table, self._squares, gradients, counts, rate, settings.task_l2, owner)
+            softmax.apply_gradients(table, self.known, self._squares, gradients, counts, rate, settings.task_l2, owner)
 
         threads.run(apply, owners)
         type_slopes = np.sum([workspace.type_slopes for workspace in self.workspaces], axis=0)
         _adagrad(self._type_weights, self._type_squares, type_slopes, settings.type_rate)
+        known_slope = np.array([self._total("known_slope")])
+        _adagrad(self._known_weight, self._known_weight_squares, known_slope, settings.type_rate)
         popularity_slope = np.array([self._total("popularity_slope")])
         _adagrad(self._popularity_weight, self._popularity_squares, popularity_slope, settings.target_bias_rate)
 

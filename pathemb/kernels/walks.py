@@ -1,0 +1,179 @@
+"""Following a meta-path from many queries, one step at a time.
+
+A query's frontier is the nodes that its walks have reached, each with two numbers. Its `chance` is that of a random
+walk which fades along old edges. Its `overlap` is a count of the walks, damped by the degrees along them, much as a
+cosine is. Only the nodes with the most overlap go on to the next step, which bounds the work.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from pathemb.arrays import Array
+from pathemb.kernels.compiler import helper, kernel
+from pathemb.kernels.lanes import prefetch
+from pathemb.kernels.selection import Filter, permits, replace_least
+
+# What `arrive` measures for a pair: the summed chance, the summed overlap, and the overlap with the cube of each
+# frontier node's, in which the few nearest count for most. `compare` adds the chance on a scale that all queries share.
+MEASURES = ("chance", "overlap", "nearest", "absolute chance")
+_CHANCE, _OVERLAP, _NEAREST, _ABSOLUTE = range(len(MEASURES))
+_MOST_RELATIVE = 2.0
+
+
+class Edges(NamedTuple):
+    """One step's edges, as CSR.
+
+    Attributes:
+        recency: For each edge, from 1 for the latest towards 0. It is empty if the edges have no times.
+        shares: For each start node, one over the summed weight of its edges.
+        leaving, entering: The damping of overlap at each start node, and at each end node.
+    """
+
+    indptr: Array
+    indices: Array
+    weights: Array
+    recency: Array
+    shares: Array
+    leaving: Array
+    entering: Array
+
+
+class Frontier(NamedTuple):
+    """The nodes that each query has reached, as CSR with two values."""
+
+    indptr: Array
+    nodes: Array
+    chances: Array
+    overlaps: Array
+
+
+class Tally(NamedTuple):
+    """Scratch memory for the nodes that one query reaches.
+
+    Attributes:
+        places: For each node, one more than its place in `nodes`. It is zero before and after.
+        nodes, chances, overlaps: The nodes reached so far, with their sums.
+        best_overlaps, best_places: A heap of those that go on.
+    """
+
+    places: Array
+    nodes: Array
+    chances: Array
+    overlaps: Array
+    best_overlaps: Array
+    best_places: Array
+
+
+@helper
+def _recency(edges: Edges, edge: int) -> float:
+    return edges.recency[edge] if len(edges.recency) else np.float32(1)
+
+
+@helper
+def _fetch_ahead(frontier: Frontier, edges: Edges, entry: int, end: int) -> None:
+    if entry + 4 < end:
+        prefetch(edges.indptr, frontier.nodes[entry + 4])
+    if entry + 2 < end:
+        first = edges.indptr[frontier.nodes[entry + 2]]
+        if first < len(edges.indices):
+            prefetch(edges.indices, first)
+
+
+@helper
+def _gather(frontier: Frontier, query: int, edges: Edges, tally: Tally) -> int:
+    """Sums one query's walks by the node that they reach next, and returns how many nodes that is."""
+    count = 0
+    for entry in range(frontier.indptr[query], frontier.indptr[query + 1]):
+        _fetch_ahead(frontier, edges, entry, frontier.indptr[query + 1])
+        start = frontier.nodes[entry]
+        chance = frontier.chances[entry] * edges.shares[start]
+        overlap = frontier.overlaps[entry] * edges.leaving[start]
+        for edge in range(np.uint64(edges.indptr[start]), np.uint64(edges.indptr[start + 1])):
+            node = np.uint64(edges.indices[edge])
+            if tally.places[node] == 0:
+                tally.nodes[count] = node
+                tally.chances[count] = 0
+                tally.overlaps[count] = 0
+                count += 1
+                tally.places[node] = count
+            place = np.uint64(tally.places[node] - 1)
+            tally.chances[place] += chance * edges.weights[edge] * _recency(edges, edge)
+            tally.overlaps[place] += overlap * edges.weights[edge]
+    return count
+
+
+@kernel
+def advance(frontier: Frontier, edges: Edges, rules: Filter, tally: Tally, out: Frontier) -> None:
+    """Takes one step. Each query keeps as many of the permitted nodes as the tally's heap holds."""
+    kept = 0
+    for query in range(len(frontier.indptr) - 1):
+        count = _gather(frontier, query, edges, tally)
+        heap = tally.best_overlaps[:count]
+        for n in range(len(heap)):
+            heap[n] = 0
+        floor = 0.0
+        for place in range(count):
+            node = tally.nodes[place]
+            tally.places[node] = 0
+            overlap = tally.overlaps[place] * edges.entering[node]
+            if overlap > floor and permits(rules, query, node):
+                floor = replace_least(heap, tally.best_places, overlap, place)
+        for n in range(len(heap)):
+            if heap[n] > 0:
+                out.nodes[kept] = tally.nodes[tally.best_places[n]]
+                out.chances[kept] = tally.chances[tally.best_places[n]]
+                out.overlaps[kept] = heap[n]
+                kept += 1
+        out.indptr[query + 1] = kept
+
+
+@kernel
+def arrive(
+    frontier: Frontier, edges: Edges, indptr: Array, targets: Array, places: Array, out: Array, column: int
+) -> None:
+    """Takes the last step, to the `targets` that a CSR matrix lists for each query.
+
+    Each pair has a row of `out`, to which the measures are added from `column` on. `places` is zero before and after.
+    """
+    for query in range(len(indptr) - 1):
+        if frontier.indptr[query] == frontier.indptr[query + 1]:
+            continue
+        for pair in range(indptr[query], indptr[query + 1]):
+            places[targets[pair]] = pair + 1
+        for entry in range(frontier.indptr[query], frontier.indptr[query + 1]):
+            _fetch_ahead(frontier, edges, entry, frontier.indptr[query + 1])
+            start = frontier.nodes[entry]
+            chance = frontier.chances[entry] * edges.shares[start]
+            overlap = frontier.overlaps[entry] * edges.leaving[start]
+            nearness = frontier.overlaps[entry] ** 3
+            for edge in range(np.uint64(edges.indptr[start]), np.uint64(edges.indptr[start + 1])):
+                node = np.uint64(edges.indices[edge])
+                if places[node]:
+                    pair = places[node] - 1
+                    out[pair, column + _CHANCE] += chance * edges.weights[edge] * _recency(edges, edge)
+                    out[pair, column + _OVERLAP] += overlap * edges.weights[edge] * edges.entering[node]
+                    out[pair, column + _NEAREST] += nearness * _recency(edges, edge)
+        for pair in range(indptr[query], indptr[query + 1]):
+            places[targets[pair]] = 0
+
+
+@kernel
+def compare(indptr: Array, is_listed: Array, paths: int, best: Array, out: Array) -> None:
+    """Turns the measures of the first `paths` into the root of their share of the best among a query's listed pairs."""
+    width = paths * len(MEASURES)
+    for query in range(len(indptr) - 1):
+        for column in range(width):
+            best[column] = 1e-30
+        for pair in range(indptr[query], indptr[query + 1]):
+            for column in range(0, width, len(MEASURES)):
+                out[pair, column + _ABSOLUTE] = math.sqrt(out[pair, column + _CHANCE])
+            if is_listed[pair]:
+                for column in range(width):
+                    best[column] = max(best[column], out[pair, column])
+        for column in range(0, width, len(MEASURES)):
+            best[column + _ABSOLUTE] = 1
+        for pair in range(indptr[query], indptr[query + 1]):
+            for column in range(width):
+                out[pair, column] = math.sqrt(min(out[pair, column] / best[column], np.float32(_MOST_RELATIVE)))

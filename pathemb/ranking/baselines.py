@@ -1,0 +1,175 @@
+"""What counting achieves, to set a model beside, and to rank by where the model does no better."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+
+import numpy as np
+from scipy import sparse
+
+from pathemb.arrays import (
+    Array,
+    Matrix,
+    column_counts,
+    compact,
+    empty,
+    from_cells,
+    keep_cells,
+    ones_like,
+    reciprocal,
+    row_counts,
+    scale_columns,
+    unit_length,
+    widened,
+    with_data,
+)
+from pathemb.kernels.walks import MEASURES, Edges, Frontier
+from pathemb.ranking.walks import Walker, as_matrix, frontier_of, within_fanout
+from pathemb.tasks.exclusions import Exclusions, own_nodes
+from pathemb.tasks.question import Question
+from pathemb.tasks.task import Task
+
+POPULARITY = "popularity"
+TFIDF = "tf-idf"
+NEIGHBOURHOOD = "neighbourhood counts"
+BASELINES = (POPULARITY, TFIDF, NEIGHBOURHOOD)
+
+_FANOUT = 8192
+_NEAREST_BY_FEATURES = 1024
+_NEAREST_BY_LINKS = 200
+_MOST_POPULAR = 8192
+_ENTRIES_AT_ONCE = 500_000
+_TIE_BREAK = 1e-9
+
+
+@dataclass(frozen=True, eq=False)
+class _Count:
+    """A sum over walks: from the items' `rows` to their `nearest` items if there is such a step, then to targets."""
+
+    rows: Callable[[Task], Matrix]
+    to_targets: Edges
+    to_items: Edges | None = None
+    nearest: int = 0
+
+
+class Baselines:
+    """The baselines that fit a question. Each index is built on first use."""
+
+    def __init__(self, question: Question) -> None:
+        self.question = question
+        self.counts = column_counts(question.links)
+        self.most_nodes = max(map(len, question.graph.nodes.values()))
+
+    def fitting(self, items: Task) -> list[str]:
+        """The names of those that have something to go by for some of these items."""
+        names = [POPULARITY]
+        if any(matrix.nnz for matrix in items.features.values()):
+            names.append(TFIDF)
+        if items.labels.nnz:
+            names.append(NEIGHBOURHOOD)
+        return names
+
+    def count(self, name: str) -> _Count | None:
+        if name == POPULARITY:
+            return None
+        return self._tfidf if name == TFIDF else self._neighbourhood
+
+    @cached_property
+    def by_popularity(self) -> Array:
+        """The targets that have links, from the one with most."""
+        return np.argsort(-self.counts, kind="stable")[: np.count_nonzero(self.counts)]
+
+    @cached_property
+    def _tfidf(self) -> _Count:
+        """The cosine between an item and all a target's items, times the fourth root of their number.
+
+        Within one type, a target is described by its own features instead.
+        """
+        question = self.question
+        task = question.task()
+        idf = np.concatenate([task.idf(node_type) for node_type in task.features])
+
+        def weighted(features: dict[str, Matrix], count: int) -> Matrix:
+            blocks = [features.get(name, empty(count, matrix.shape[1])) for name, matrix in task.features.items()]
+            widths = (matrix.shape[1] for matrix in task.features.values())
+            blocks = [widened(block, count, width) for block, width in zip(blocks, widths, strict=True)]
+            return scale_columns(compact(sparse.hstack(blocks)), idf)
+
+        def rows(items: Task) -> Matrix:
+            return unit_length(weighted(dict(items.features), len(items.items)))
+
+        described = weighted(task.with_own(question.graph.nodes), len(task.items))
+        if question.is_within_type:
+            return _Count(rows, _plain(compact(unit_length(described).T), (1 + self.counts) ** 0.25))
+        links = ones_like(question.links)
+        described = keep_cells(described, np.repeat(row_counts(links) > 0, row_counts(described)))
+        prior = self.counts**0.25 * reciprocal(_profile_lengths(compact(links.T), described))
+        return _Count(rows, _plain(links, prior), _plain(compact(described.T)), _NEAREST_BY_FEATURES)
+
+    @cached_property
+    def _neighbourhood(self) -> _Count:
+        """Adamic-Adar where links are symmetric. Otherwise, the targets of the items with the most similar links."""
+        links = ones_like(self.question.links)
+        if self.question.is_symmetric:
+            weights = 1 / np.log(np.maximum(self.counts, 2))
+            return _Count(lambda items: scale_columns(ones_like(items.labels), weights), _plain(links, fanout=None))
+        to_items = _plain(compact(links.T), np.sqrt(reciprocal(row_counts(links).astype(np.float32))))
+        return _Count(lambda items: ones_like(items.labels), _plain(links), to_items, _NEAREST_BY_LINKS)
+
+
+class BaselineScorer:
+    """A baseline's scores for some items. Popularity breaks its ties, and fills up a short list."""
+
+    def __init__(self, baselines: Baselines, name: str, items: Task) -> None:
+        self._baselines = baselines
+        self._count = baselines.count(name)
+        self._walker = Walker(baselines.most_nodes)
+        self._frontier: Frontier | None = None
+        if count := self._count:
+            self._frontier = frontier_of(count.rows(items))
+            if count.to_items:
+                itself = Exclusions(own_nodes(baselines.question, items))
+                self._frontier = self._walker.advance(self._frontier, count.to_items, itself, count.nearest)
+
+    def shortlist(self, exclusions: Exclusions, size: int) -> Matrix:
+        items, targets = exclusions.pairs.shape
+        popular = self._baselines.by_popularity
+        if exclusions.is_allowed is not None:
+            popular = popular[exclusions.is_allowed[popular]]
+        spare = 0 if exclusions.target_times is None else _MOST_POPULAR
+        popular = popular[: size + spare + row_counts(exclusions.pairs).max(initial=0)]
+        hub = from_cells(np.zeros(len(popular)), popular, self._baselines.counts[popular], (1, targets))
+        at_hub = frontier_of(compact(Matrix(np.ones((items, 1)))))
+        found = [self._walker.advance(at_hub, _plain(hub, fanout=None), exclusions, size)]
+        if self._count and self._frontier:
+            found.append(self._walker.advance(self._frontier, self._count.to_targets, exclusions, size))
+        return compact(sum(as_matrix(each, each.overlaps, targets) for each in found))
+
+    def logits(self, pairs: Matrix, is_listed: Array) -> Array:
+        counts = self._baselines.counts
+        if not self._count or not self._frontier:
+            return np.asarray(np.log(counts[pairs.indices] + 0.5))
+        measures = np.zeros((pairs.nnz, len(MEASURES)), np.float32)
+        self._walker.arrive(self._frontier, self._count.to_targets, pairs, measures, 0)
+        sums = measures[:, MEASURES.index("overlap")]
+        return np.asarray(np.log(sums + _TIE_BREAK * (counts[pairs.indices] + 0.5)))
+
+
+def _plain(matrix: Matrix, scales: Array | None = None, fanout: int | None = _FANOUT) -> Edges:
+    """Edges along which overlap is multiplied by the weights and by the `scales` of the ends, and by nothing else."""
+    if fanout:
+        matrix = keep_cells(matrix, within_fanout(matrix, fanout, lambda cells: matrix.data[cells]))
+    ones = np.ones(matrix.shape[0], np.float32)
+    entering = np.ones(matrix.shape[1], np.float32) if scales is None else scales.astype(np.float32)
+    return Edges(matrix.indptr, matrix.indices, matrix.data, ones[:0], ones, ones, entering)
+
+
+def _profile_lengths(items_of: Matrix, features: Matrix) -> Array:
+    """The length of the sum of each target's items. All those sums would take many times the graph's memory."""
+    work = np.cumsum(items_of @ row_counts(features).astype(np.float64))
+    cuts = np.unique([0, *np.searchsorted(work, np.arange(0, work[-1], _ENTRIES_AT_ONCE)), len(work)])
+    profiles = (items_of[start:end] @ features for start, end in pairwise(cuts))
+    return np.sqrt(np.concatenate([with_data(each, each.data**2).sum(axis=1) for each in profiles]))

@@ -1,0 +1,150 @@
+"""The signals that the blend of file format 1 weighs.
+
+There is a path item-Feature-item-target for each type of feature, a path item-item-target where items link to each
+other, and a path from the item's likely targets through their other items to the target.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from pathemb.arrays import (
+    Array,
+    Matrix,
+    column_counts,
+    compact,
+    empty,
+    keep_cells,
+    ones_like,
+    row_counts,
+    row_numbers,
+    scale_columns,
+    unit_length,
+    values_at,
+)
+from pathemb.features.bags import side_by_side
+from pathemb.graph import Graph
+from pathemb.kernels.items import Bags
+from pathemb.kernels.overlap import MEASURES, measure_overlap
+from pathemb.tasks.task import Task
+from pathemb.threads import ThreadPool
+
+_PROFILE = 128  # A target is judged by so many of its latest items, so that a hub costs no more than a busy author.
+
+
+@dataclass(frozen=True, eq=False)
+class Signals:
+    """A column of `values` for each of the `names`, with a row for each pair of an item and a target."""
+
+    names: tuple[str, ...]
+    values: Array
+
+    def __add__(self, other: "Signals") -> "Signals":
+        return Signals(self.names + other.names, np.hstack([self.values, other.values]))
+
+    def weighed(self, weights: Mapping[str, float]) -> Array:
+        """The weighted sum of each row."""
+        by_column = np.array([weights.get(name, 0.0) for name in self.names], np.float32)
+        return np.asarray(np.einsum("ij,j->i", self.values, by_column))
+
+
+class Overlaps:
+    """Each index is built on first use."""
+
+    def __init__(self, graph: Graph, task: Task) -> None:
+        self.graph = graph
+        self.task = task
+        self._idf = {node_type: task.idf(node_type) for node_type in task.features}
+        self._own = task.own_nodes(graph.nodes)
+        self._counts = column_counts(task.labels)
+        self._weights = task.item_weights
+
+    def linked_targets(self, features: Mapping[str, Matrix], count: int) -> Matrix:
+        """For each item and target, how many of the target's items it links to."""
+        if self._own is None or self.task.item_type not in features:
+            return empty(count, len(self._counts))
+        return compact(ones_like(features[str(self.task.item_type)]) @ self._targets_of_node)
+
+    def direct(self, features: Mapping[str, Matrix], pairs: Matrix, threads: ThreadPool) -> Signals:
+        """What an item's own features say, for each stored cell of `pairs`."""
+        absent = {node_type: empty(pairs.shape[0], len(idf)) for node_type, idf in self._idf.items()}
+        weighted = self._weighted(absent | dict(features))
+        queries = {f"shared {node_type}": matrix for node_type, matrix in weighted.items()}
+        if self._own is not None:
+            queries["linked items"] = weighted[str(self.task.item_type)]
+        links = np.log1p(values_at(self.linked_targets(features, pairs.shape[0]), pairs))
+        priors = Signals(self._priors.names, self._priors.values[pairs.indices])
+        overlaps = self._overlaps(queries, self._items, pairs, threads, skip_target=False)
+        return priors + Signals(("links",), links[:, None]) + overlaps
+
+    def through_likely_targets(self, likely: Matrix, pairs: Matrix, threads: ThreadPool) -> Signals:
+        """How often each target shared an item with the others that are `likely`."""
+        return self._overlaps({"likely targets": likely}, self._teams, pairs, threads, skip_target=True)
+
+    @cached_property
+    def _items(self) -> Bags:
+        return side_by_side(
+            list(self._weighted(self.task.features).values()) + ([] if self._own is None else [self._own])
+        )
+
+    @cached_property
+    def _teams(self) -> Bags:
+        return side_by_side([ones_like(self.task.labels)])
+
+    @cached_property
+    def _targets_of_node(self) -> Matrix:
+        return compact(compact(self._own).T @ ones_like(self.task.labels))
+
+    @cached_property
+    def _priors(self) -> Signals:
+        """A row for each target."""
+        labels = self.task.labels
+        latest = np.zeros(len(self._counts), np.float32)
+        np.maximum.at(latest, labels.indices, self._weights[row_numbers(labels)])
+        priors = {
+            "items": np.log1p(self._counts),
+            "recent items": np.log1p(self.task.popularity()),
+            "latest item": latest,
+            "one item": self._counts == 1,
+        }
+        return Signals(tuple(priors), np.stack(list(priors.values()), axis=1, dtype=np.float32))
+
+    @cached_property
+    def _profiles(self) -> Matrix:
+        profiles = compact(self.task.labels.T)
+        keep = np.ones(profiles.nnz, bool)
+        for target in np.flatnonzero(self._counts > _PROFILE):
+            start, end = profiles.indptr[target : target + 2]
+            keep[start + np.argsort(-self._weights[profiles.indices[start:end]], kind="stable")[_PROFILE:]] = False
+        return keep_cells(profiles, keep)
+
+    def _weighted(self, features: Mapping[str, Matrix]) -> dict[str, Matrix]:
+        return {name: unit_length(scale_columns(features[name], idf)) for name, idf in self._idf.items()}
+
+    def _overlaps(
+        self, queries: Mapping[str, Matrix], items: Bags, pairs: Matrix, threads: ThreadPool, *, skip_target: bool
+    ) -> Signals:
+        """The MEASURES and their mean, for each of some named paths."""
+        bags = side_by_side(list(queries.values()))
+        columns = sum(matrix.shape[1] for matrix in queries.values())
+        out = np.zeros((pairs.nnz, len(queries), len(MEASURES) + 1), np.float32)
+        profiles = self._profiles.indptr, self._profiles.indices, items, self._weights
+
+        def measure(start: int, end: int) -> None:
+            some = bags._replace(indptr=bags.indptr[start:])
+            marks = np.zeros(columns, np.float32)
+            seen = np.zeros(columns, np.int32)
+            measure_overlap(
+                some, pairs.indptr[start : end + 1], pairs.indices, *profiles, skip_target, marks, seen, out
+            )
+
+        threads.split(measure, pairs.shape[0], 256)
+        sizes = np.maximum(row_counts(self._profiles)[pairs.indices], 1).astype(np.float32)
+        means = out[:, :, MEASURES.index("sum")] / sizes[:, None]
+        np.log1p(out, out=out)
+        out[:, :, len(MEASURES)] = means
+        np.sqrt(out, out=out)
+        names = tuple(f"{path}: {measure}" for path in queries for measure in (*MEASURES, "mean"))
+        return Signals(names, out.reshape(pairs.nnz, len(names)))

@@ -1,0 +1,97 @@
+"""The ways to score a batch of items' targets: by vectors, and by the blend of vectors and evidence."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+import numpy as np
+
+from pathemb.arrays import Array, Matrix, compact, keep_cells, ones_like, row_norms, row_numbers, width_of
+from pathemb.kernels.walks import MEASURES
+from pathemb.ranking.blend import Blend
+from pathemb.ranking.evidence import Evidence, Walks
+from pathemb.ranking.index import ExactIndex
+from pathemb.ranking.paths import Path
+from pathemb.tasks.exclusions import Exclusions
+from pathemb.tasks.task import Task
+from pathemb.threads import ThreadPool
+
+
+class Scorer(Protocol):
+    """Made for one batch of items, and used by one thread."""
+
+    def shortlist(self, exclusions: Exclusions, size: int) -> Matrix:
+        """A cell for each target that may be among an item's `size` best. An unknown item has none."""
+
+    def logits(self, pairs: Matrix, is_listed: Array) -> Array:
+        """A score for each stored cell of `pairs`, which depends on no other cells but those that are listed."""
+
+
+class VectorScorer:
+    """``query . target + bias``."""
+
+    def __init__(self, index: ExactIndex, queries: Array, threads: ThreadPool) -> None:
+        self.index = index
+        self._queries = queries
+        self._threads = threads
+
+    def shortlist(self, exclusions: Exclusions, size: int) -> Matrix:
+        best = self.index.best(self._queries, size, self._threads, exclusions)
+        return keep_cells(best, row_norms(self._queries)[row_numbers(best)] > 0)
+
+    def logits(self, pairs: Matrix, is_listed: Array) -> Array:
+        return np.asarray(self.index.score(self._queries, pairs).data)
+
+
+class SignalFinder:
+    """The shortlist of the vectors and of some paths, and all the signals of its pairs."""
+
+    def __init__(self, vectors: VectorScorer, evidence: Evidence, paths: Sequence[Path | None], items: Task) -> None:
+        self.vectors = vectors
+        self._paths = paths
+        self._walks = Walks(evidence, items)
+
+    def shortlist(self, exclusions: Exclusions, size: int) -> Matrix:
+        bias = self.vectors.index.bias
+        paths = [path for path in self._paths if path is not None]
+        nominees = self._walks.nominees(paths, exclusions.within(np.isfinite(bias)), size)
+        return compact(ones_like(self.vectors.shortlist(exclusions, size)) + ones_like(nominees))
+
+    def named_signals(self, pairs: Matrix, is_listed: Array) -> dict[str, Array]:
+        """By name, the signals that come from no walk."""
+        scores = self.vectors.logits(pairs, is_listed)
+        bias = self.vectors.index.bias[pairs.indices]
+        scores = np.where(np.isfinite(bias), scores, 0)
+        rows = row_numbers(pairs)
+        best = np.zeros(pairs.shape[0], np.float32)
+        np.maximum.at(best, rows[is_listed], scores[is_listed])
+        of_vectors = {
+            "vector score": scores,
+            "vector score without bias": scores - np.nan_to_num(bias, neginf=0),
+            "best vector score": best[rows],
+        }
+        return of_vectors | self._walks.other_signals(pairs)
+
+    def signals(self, pairs: Matrix, is_listed: Array, named: dict[str, Array], names: Sequence[str]) -> Array:
+        """A row for each pair: the measures of each path, the signals of these `names`, zeros, and a one."""
+        first = len(self._paths) * len(MEASURES)
+        signals = np.zeros((pairs.nnz, width_of(first + len(names) + 1)), np.float32)
+        self._walks.measure(self._paths, pairs, is_listed, signals)
+        for column, name in enumerate(names, first):
+            signals[:, column] = named.get(name, 0)
+        signals[:, -1] = 1
+        return signals
+
+
+class BlendScorer:
+    """The blend's network over those signals."""
+
+    def __init__(self, finder: SignalFinder, blend: Blend) -> None:
+        self._finder = finder
+        self._blend = blend
+
+    def shortlist(self, exclusions: Exclusions, size: int) -> Matrix:
+        return self._finder.shortlist(exclusions, size)
+
+    def logits(self, pairs: Matrix, is_listed: Array) -> Array:
+        named = self._finder.named_signals(pairs, is_listed)
+        return self._blend.logits(self._finder.signals(pairs, is_listed, named, self._blend.signals))

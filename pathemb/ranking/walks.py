@@ -1,0 +1,88 @@
+"""The arrays that the kernels of walks read, and calls to those kernels."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from pathemb.arrays import Array, Matrix, compact, keep_cells, reciprocal, row_counts, with_data
+from pathemb.kernels import walks
+from pathemb.kernels.walks import Edges, Frontier, Tally
+from pathemb.tasks.exclusions import Exclusions
+
+_DAMPING = 0.25  # Overlap falls with this power of the degree at each end of an edge.
+_NO_VALUES = np.empty(0, np.float32)
+
+
+def damped_edges(matrix: Matrix, recency: Array | None, fanout: int) -> Edges:
+    """A matrix's edges. A hub keeps the `fanout` that weigh most, but is damped as the hub that it is."""
+    matrix = with_data(matrix, matrix.data / mean_weight(matrix)) if matrix.data.max(initial=1) != 1 else matrix
+    arriving = np.bincount(matrix.indices, matrix.data, matrix.shape[1])
+    entering = (np.where(arriving > 0, arriving, 1) ** -_DAMPING).astype(np.float32)
+    edges = rows_as_edges(matrix, recency, entering)
+
+    def worth(cells: slice) -> Array:
+        """Of edges that are otherwise alike, those to the nodes with fewest edges say most."""
+        values: Array = matrix.data[cells] * entering[matrix.indices[cells]] ** 0.1
+        return values if recency is None else values * recency[cells]
+
+    keep = within_fanout(matrix, fanout, worth)
+    kept = keep_cells(matrix, keep)
+    kept_recency = _NO_VALUES if recency is None else recency[keep]
+    return edges._replace(indptr=kept.indptr, indices=kept.indices, weights=kept.data, recency=kept_recency)
+
+
+def within_fanout(matrix: Matrix, fanout: int, worth: Callable[[slice], Array]) -> Array:
+    """Marks the `fanout` cells of each row that are worth most."""
+    keep = np.ones(matrix.nnz, bool)
+    for hub in np.flatnonzero(row_counts(matrix) > fanout):
+        cells = slice(matrix.indptr[hub], matrix.indptr[hub + 1])
+        keep[cells][np.argpartition(-worth(cells), fanout)[fanout:]] = False
+    return keep
+
+
+def mean_weight(matrix: Matrix) -> np.float32:
+    """Weights are divided by this, so that their unit does not matter."""
+    return np.float32(matrix.data.mean(dtype=np.float64) if matrix.nnz else 1)
+
+
+def rows_as_edges(matrix: Matrix, recency: Array | None, entering: Array) -> Edges:
+    """All the edges of a matrix, with a given damping at their ends."""
+    shares = reciprocal(matrix.sum(axis=1)).astype(np.float32)
+    recency = _NO_VALUES if recency is None else recency
+    return Edges(matrix.indptr, matrix.indices, matrix.data, recency, shares, shares**_DAMPING, entering)
+
+
+def frontier_of(matrix: Matrix) -> Frontier:
+    """Walks that start at the cells of each row."""
+    return Frontier(matrix.indptr, matrix.indices, matrix.data, matrix.data)
+
+
+def as_matrix(frontier: Frontier, values: Array, columns: int) -> Matrix:
+    """The frontier's nodes, with these values."""
+    return compact(Matrix((values, frontier.nodes, frontier.indptr), shape=(len(frontier.indptr) - 1, columns)))
+
+
+class Walker:
+    """Takes steps for one thread, among node types of at most `most_nodes` nodes."""
+
+    def __init__(self, most_nodes: int) -> None:
+        self._places = np.zeros(most_nodes, np.int32)
+        self._nodes = np.empty(most_nodes, np.int32)
+        self._chances = np.empty(most_nodes, np.float32)
+        self._overlaps = np.empty(most_nodes, np.float32)
+
+    def advance(self, frontier: Frontier, edges: Edges, exclusions: Exclusions, beam: int) -> Frontier:
+        """The `beam` best nodes that each query reaches next, but for the excluded ones."""
+        beam = min(beam, len(edges.entering))
+        heap = np.empty(beam, np.float32), np.empty(beam, np.int32)
+        tally = Tally(self._places, self._nodes, self._chances, self._overlaps, *heap)
+        room = (len(frontier.indptr) - 1) * beam
+        values = np.empty((2, room), np.float32)
+        out = Frontier(np.zeros(len(frontier.indptr), np.int32), np.empty(room, np.int32), *values)
+        walks.advance(frontier, edges, exclusions.for_kernels(), tally, out)
+        count = out.indptr[-1]
+        return Frontier(out.indptr, out.nodes[:count], out.chances[:count], out.overlaps[:count])
+
+    def arrive(self, frontier: Frontier, edges: Edges, pairs: Matrix, out: Array, column: int) -> None:
+        """Adds the measures of the last step to the row of `out` for each stored cell of `pairs`."""
+        walks.arrive(frontier, edges, pairs.indptr, pairs.indices, self._places, out, column)
