@@ -1,54 +1,26 @@
 """The network objective: skip-gram or a hinge on the two ends of meta-paths."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Sequence
 from functools import cached_property, partial
-from typing import NamedTuple
 
 import numpy as np
 
 from pathemb.arrays import Array, aligned, width_of
 from pathemb.graph import Graph
-from pathemb.graph.layout import Layout
-from pathemb.graph.metapath import parse
 from pathemb.history import Parameter
 from pathemb.kernels import network
 from pathemb.kernels.lanes import LANES
-from pathemb.settings import MetaPath, ResolvedSettings
+from pathemb.settings import ResolvedSettings
 from pathemb.threads import Job, ThreadPool
 from pathemb.training.objectives.base import Chunk, Objective, Pacing
-from pathemb.training.sampling.pairs import Direction, Pairs
-from pathemb.training.sampling.paths import negatives_table, path_sampler, sharing
+from pathemb.training.sampling.channels import Channel, path_channels
+from pathemb.training.sampling.pairs import Pairs
+from pathemb.training.sampling.paths import sharing
 from pathemb.training.sampling.schedule import cells_of, share_out, tournament
 
 _STREAM = 0
 _LEAST_SHARE = 8192  # A thread with fewer samples in a chunk costs more than it gives.
-# Hardware prefetching runs on into the next rows, and would take them from their owner. So neighbouring rows go
-# together, except in small types, whose rows are too busy to lump.
-_GROUP = 16
-_LEAST_GROUPED = 4096
 _SHARED_BATCH = 100  # Every sample of a path pulls on its bias and scales, so they step by the mean of so many.
-
-
-class _End(NamedTuple):
-    """One end of a path: its rows, which of them the path reaches, its negatives, and its row of the scales."""
-
-    rows: slice
-    reached: Array
-    negatives: Array
-    scale: int
-
-    @property
-    def mask(self) -> int:
-        return -_GROUP if len(self.reached) >= _LEAST_GROUPED else -1
-
-
-class _Channel(NamedTuple):
-    """One way along one path. `crowding` is the chance that two of its pairs share a node, at the worse end."""
-
-    direction: Direction
-    record: tuple[int, ...]
-    log_share: float
-    crowding: float
 
 
 class Schedule:
@@ -78,26 +50,18 @@ class Schedule:
         )
 
 
-class NetworkObjective(Objective):
-    """A path that uses context vectors takes its targets from the second half of the table."""
+class ChannelObjective(Objective):
+    """Trains on the pairs of some channels. With context vectors, targets come from the second half of the table."""
 
     rate_setting = "network_rate"
 
-    def __init__(self, graph: Graph, settings: ResolvedSettings, samples: int) -> None:
+    def __init__(self, channels: Sequence[Channel], settings: ResolvedSettings, samples: int) -> None:
         self._settings = settings
         self._paths = settings.active_paths
-        self._layout = Layout(graph)
         self.samples = samples
         self.pacing = Pacing(least_work=4096 * len(self._paths))
         self.tables = 2 if any(path.context for path in self._paths) else 1
-        self.reached = np.zeros(self._layout.size, bool)
 
-        shared = sharing()
-        channels = [
-            channel
-            for number, path in enumerate(self._paths)
-            for channel in self._channels(graph, number, path, shared)
-        ]
         self._directions = [channel.direction for channel in channels]
         self._records = np.array([channel.record for channel in channels], network.CHANNEL)
         self._crowding = np.array([channel.crowding for channel in channels])
@@ -186,38 +150,16 @@ class NetworkObjective(Objective):
             threads=schedule.threads,
         )
 
-    def _channels(
-        self, graph: Graph, number: int, path: MetaPath, shared: Callable[[Array], Array]
-    ) -> Iterator[_Channel]:
-        hops = parse(graph, path.pattern)
-        sampler, (starts, ends) = path_sampler(hops, path.row_power, shared)
-        start_rows = self._layout[hops[0].start]
-        end_rows = self._layout[hops[-1].end]
 
-        def negatives(degrees: Array) -> Array:
-            return shared(negatives_table(degrees, path.base_degree, path.noise_power))
+class NetworkObjective(ChannelObjective):
+    """Trains on all the active paths of a graph."""
 
-        if start_rows == end_rows:  # A node's degree counts both ends, which share their negatives and scales.
-            start = _End(start_rows, starts > 0, negatives(starts + ends), 2 * number)
-            end = start._replace(reached=ends > 0)
-        else:
-            start = _End(start_rows, starts > 0, negatives(starts), 2 * number)
-            end = _End(end_rows, ends > 0, negatives(ends), 2 * number + 1)
-
-        ways = {"both": (False, True), "forward": (False,), "reverse": (True,)}[path.direction]
-        log_share = np.log(path.weight / len(ways))
-        if not self._settings.normalize_paths:
-            log_share += sampler.log_weight
-        crowding = max(np.square(starts).sum(), np.square(ends).sum())
-        for is_reverse in ways:
-            source, target = (end, start) if is_reverse else (start, end)
-            self.reached[source.rows] |= source.reached
-            first_target = target.rows.start
-            if path.context:
-                first_target += self._layout.size
-            else:
-                self.reached[target.rows] |= target.reached
-            firsts = np.array([source.rows.start, first_target])
-            masks = np.array([source.mask, target.mask])
-            direction = Direction(sampler, is_reverse, target.negatives, len(target.reached), firsts, masks)
-            yield _Channel(direction, (number, source.scale, target.scale, LANES, *masks), log_share, crowding)
+    def __init__(self, graph: Graph, settings: ResolvedSettings, samples: int) -> None:
+        self.reached = np.zeros(graph.node_count, bool)
+        shared = sharing()
+        channels = [
+            channel
+            for number in range(len(settings.active_paths))
+            for channel in path_channels(graph, settings, number, shared, self.reached)
+        ]
+        super().__init__(channels, settings, samples)

@@ -2,22 +2,28 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from pathemb.arrays import Array, ranges
 from pathemb.kernels import draws
 from pathemb.kernels.deal import deal
-from pathemb.training.sampling.paths import PathSampler
 
 _LONGEST_RUN = 32_768
+
+
+class Sampler(Protocol):
+    """A source of pairs of nodes, such as a `PathSampler`."""
+
+    def draw(self, seed: int, starts: Array, ends: Array, piece: int = 0, pieces: int = 1) -> None:
+        """Fills `starts` and `ends` with one of several `pieces` of the pairs for a seed."""
 
 
 class Direction(NamedTuple):
     """One way along one path. For its source and target, `firsts` has the first row and `masks` groups the rows."""
 
-    sampler: PathSampler
+    sampler: Sampler
     reverse: bool
     negatives: Array
     targets: int
