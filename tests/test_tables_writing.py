@@ -10,6 +10,7 @@ import pytest
 import pathemb
 from pathemb import PathembError
 from pathemb_text import TextAdapter, vectors
+from pathemb_text.spelling import vector_lines
 from tests.graphs import build, contents
 from tests.tables import saved
 
@@ -43,6 +44,23 @@ def test_vectors_come_back_exactly_when_written_in_many_pieces(small, name, monk
     pathemb.write(small, name)
     keys, rows = read_vectors(name)
     assert dict(zip(keys, rows.tolist(), strict=True)) == expected_vectors(small)
+
+
+def test_every_kind_of_float32_comes_back_from_text():
+    any_bits = np.random.default_rng(0).integers(2**32, size=50_000, dtype=np.uint32).view(np.float32)
+    tens = (10.0 ** np.arange(-45, 39)).astype(np.float32)
+    twos = (2.0 ** np.arange(-149, 128)).astype(np.float32)
+    values = np.concatenate([any_bits[np.isfinite(any_bits)], tens, np.nextafter(tens, 0), -twos, np.zeros(1, "f4")])
+    name, *texts = bytes(vector_lines(pl.Series(["é"]), values[None], " ")).decode().split()
+    assert name == "é"
+    np.testing.assert_array_equal(np.array(texts, np.float32), values)
+
+
+def test_keys_with_separators_and_quotes_come_back_from_csv():
+    keys = ["Wang, Wei", 'say "hi"', "two\nlines"]
+    graph = pathemb.load({"to:a=N,b=N": pl.DataFrame({"a": keys, "b": keys[::-1]})})
+    pathemb.write(pathemb.train(graph, dim=2, samples=100), "v.csv")
+    assert read_vectors("v.csv")[0].to_list() == keys
 
 
 @pytest.mark.parametrize("name", ["v.txt", "v.bin", "v.csv"])

@@ -88,7 +88,10 @@ class TableAdapter(Adapter):
 
     def write_vectors(self, model: Model, destination: Any) -> Written:
         self.check_vectors(model.graph, model.dim, destination)
-        vectors.write_vector_table(model, Path(destination))
+        if separator := writing.SEPARATORS.get(ending(destination)):
+            vectors.write_vector_text(model, Path(destination), separator)
+        else:
+            vectors.write_vector_parquet(model, Path(destination))
         return _wrote_vectors(model, destination)
 
 

@@ -2,7 +2,9 @@
 
 import re
 import zipfile
-from collections.abc import Iterator, Mapping
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any, NamedTuple
@@ -11,12 +13,13 @@ import numpy as np
 import polars as pl
 from polars.io.plugins import register_io_source
 
-from pathemb.plugin import Array, Graph, Keys, Model, PathembError, examples, spreadsheet_safe
-from pathemb_text.naming import ending
+from pathemb.plugin import Array, Graph, Keys, Model, PathembError, ThreadPool, examples, spreadsheet_safe
 from pathemb_text.source import File
-from pathemb_text.writing import output, write_csv, write_table
+from pathemb_text.spelling import vector_lines
+from pathemb_text.writing import output
 
-_NUMBERS_AT_ONCE = 1 << 22
+_NUMBERS_AT_ONCE = 1 << 20
+_PIECES_IN_A_ROW_GROUP = 8
 
 
 class _Piece(NamedTuple):
@@ -56,36 +59,60 @@ def table_keys(graph: Graph) -> dict[str, pl.Series]:
 
 
 def write_word2vec(model: Model, path: Path, *, binary: bool) -> None:
-    names = word2vec_names(model.graph)
-    with output(path) as file:
-        file.write(f"{vector_count(model)} {model.dim}\n".encode())
-        for piece in _pieces(model, names):
-            if binary:
-                rows = zip(piece.names, piece.vectors, strict=True)
-                file.write(b"".join(b"%b %b\n" % (name.encode(), vector.tobytes()) for name, vector in rows))
-            else:
-                frame = pl.from_numpy(piece.vectors, orient="row").insert_column(0, piece.names.alias("name"))
-                write_csv(frame, file, separator=" ", include_header=False, quote_style="never")
+    def encode(piece: _Piece) -> bytes | memoryview:
+        if not binary:
+            return vector_lines(piece.names, piece.vectors, " ")
+        rows = zip(piece.names, piece.vectors, strict=True)
+        return b"".join(b"%b %b\n" % (name.encode(), vector.tobytes()) for name, vector in rows)
+
+    pieces = _pieces(model, word2vec_names(model.graph))
+    _write_pieces(path, f"{vector_count(model)} {model.dim}\n", pieces, encode)
 
 
-def write_vector_table(model: Model, path: Path) -> None:
-    """The columns are `type`, `key` and then `vector` or, in text, one for each dimension."""
+def write_vector_text(model: Model, path: Path, separator: str) -> None:
+    """The columns are `type`, `key` and one for each dimension."""
+    cell = pl.all().cast(pl.String)
+    quoted = pl.when(cell.str.contains(f'["{separator}\\n]')).then('"' + cell.str.replace_all('"', '""') + '"')
+
+    def encode(piece: _Piece) -> memoryview:
+        labels = spreadsheet_safe(_labels(piece)).select(quoted.otherwise(cell).name.keep())
+        return vector_lines(labels["type"] + separator + labels["key"], piece.vectors, separator)
+
+    header = separator.join(["type", "key", *map(str, range(model.dim))])
+    _write_pieces(path, f"{header}\n", _pieces(model, table_keys(model.graph)), encode)
+
+
+def _labels(piece: _Piece) -> pl.DataFrame:
+    return pl.DataFrame({"type": piece.node_type, "key": piece.names})
+
+
+def _write_pieces(
+    path: Path, first_line: str, pieces: Iterator[_Piece], encode: Callable[[_Piece], bytes | memoryview]
+) -> None:
+    """Other threads encode the next pieces while this one writes."""
+    threads = ThreadPool().size
+    with output(path) as file, ThreadPoolExecutor(threads, thread_name_prefix="pathemb") as encoders:
+        file.write(first_line.encode())
+        waiting = deque[Future[bytes | memoryview]]()
+        for piece in pieces:
+            waiting.append(encoders.submit(encode, piece))
+            if len(waiting) > threads:
+                file.write(waiting.popleft().result())
+        file.writelines(encoded.result() for encoded in waiting)
+
+
+def write_vector_parquet(model: Model, path: Path) -> None:
+    """The columns are `type`, `key` and `vector`."""
     keys = table_keys(model.graph)
 
-    def frame_of(piece: _Piece) -> pl.DataFrame:
-        labels = pl.DataFrame({"key": piece.names}).select(pl.lit(piece.node_type).alias("type"), "key")
-        if ending(path) == ".parquet":
-            return labels.with_columns(pl.Series("vector", piece.vectors))
-        numbers = pl.from_numpy(piece.vectors, schema=list(map(str, range(model.dim))), orient="row")
-        return spreadsheet_safe(labels).hstack(numbers)
-
     def frames(*_: Any) -> Iterator[pl.DataFrame]:
-        return map(frame_of, _pieces(model, keys))
+        for piece in _pieces(model, keys):
+            yield _labels(piece).with_columns(pl.Series("vector", piece.vectors))
 
-    schema = next(frames()).schema
-    # Vectors do not compress, and trying would take most of the time.
-    options = {"compression": "uncompressed", "statistics": False, "row_group_size": _NUMBERS_AT_ONCE // model.dim + 1}
-    write_table(register_io_source(frames, schema=schema), path, **options)
+    rows = register_io_source(frames, schema=next(frames()).schema)
+    with output(path) as file:  # Vectors do not compress, and trying would take most of the time.
+        group_size = _PIECES_IN_A_ROW_GROUP * _NUMBERS_AT_ONCE // model.dim + 1
+        rows.sink_parquet(file, compression="uncompressed", statistics=False, row_group_size=group_size)
 
 
 def write_npz(model: Model, path: Path) -> None:
@@ -97,7 +124,7 @@ def write_npz(model: Model, path: Path) -> None:
             np.lib.format.write_array_header_1_0(member, header)
             for piece in _pieces(model, keys):
                 member.write(piece.vectors.data.cast("B"))
-                labels.append(pl.DataFrame({"types": piece.node_type, "keys": piece.names}))
+                labels.append(_labels(piece).rename({"type": "types", "key": "keys"}))
         for column in pl.concat(labels):
             with _member(archive, column.name) as member:
                 np.lib.format.write_array(member, np.array(column.to_list()))

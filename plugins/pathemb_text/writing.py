@@ -14,7 +14,7 @@ from pathemb.plugin import Graph, Matrix, PathembError, examples, replacing, spr
 from pathemb_text.conventions import WHOLE_GRAPH
 from pathemb_text.naming import ending
 
-_SEPARATORS = {".csv": ",", ".tsv": "\t"}
+SEPARATORS = {".csv": ",", ".tsv": "\t"}
 
 
 @contextmanager
@@ -33,19 +33,19 @@ def output(path: Path) -> Iterator[IO[bytes]]:
 
 def table_path(destination: Any) -> Path:
     is_file = isinstance(destination, str | os.PathLike)
-    if not is_file or not (ending(destination) in _SEPARATORS or Path(destination).suffix.lower() == ".parquet"):
+    if not is_file or not (ending(destination) in SEPARATORS or Path(destination).suffix.lower() == ".parquet"):
         raise PathembError("Tables are written to files. Name one that ends in .csv, .tsv or .parquet.")
     return Path(destination)
 
 
 def check_fit(keys: pl.Series, path: Path) -> None:
     """Refuses keys that would not come back from the table."""
-    if ending(path) in _SEPARATORS and len(unfit := keys.filter(keys.str.contains(r"^\s|\s$|^$|\r"))):
+    if ending(path) in SEPARATORS and len(unfit := keys.filter(keys.str.contains(r"^\s|\s$|^$|\r"))):
         raise PathembError(f"{ending(path)} cannot hold {examples(unfit)}. Write a .parquet file instead.")
 
 
 def _fitted(frame: pl.DataFrame, path: Path) -> pl.DataFrame:
-    if ending(path) not in _SEPARATORS:
+    if ending(path) not in SEPARATORS:
         return frame
     for column in frame:
         if column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Duration):
@@ -55,7 +55,7 @@ def _fitted(frame: pl.DataFrame, path: Path) -> pl.DataFrame:
     return spreadsheet_safe(frame)
 
 
-def write_csv(frame: pl.DataFrame, file: IO[bytes], **options: Any) -> None:
+def _write_csv(frame: pl.DataFrame, file: IO[bytes], **options: Any) -> None:
     """polars would write past a file that zips, to the one beneath it."""
     if isinstance(file, gzip.GzipFile):
         file.write(frame.write_csv(**options).encode())
@@ -63,15 +63,15 @@ def write_csv(frame: pl.DataFrame, file: IO[bytes], **options: Any) -> None:
         frame.write_csv(file, **options)
 
 
-def write_table(rows: pl.LazyFrame, path: Path, **parquet_options: Any) -> None:
+def _write_table(rows: pl.LazyFrame, path: Path) -> None:
     with output(path) as file:
-        if ending(path) not in _SEPARATORS:
-            rows.sink_parquet(file, **parquet_options)
+        if ending(path) not in SEPARATORS:
+            rows.sink_parquet(file)
             return
-        separator = _SEPARATORS[ending(path)]
-        write_csv(rows.clear().collect(), file, separator=separator)
+        separator = SEPARATORS[ending(path)]
+        _write_csv(rows.clear().collect(), file, separator=separator)
         for piece in rows.collect_batches():
-            write_csv(piece, file, separator=separator, include_header=False)
+            _write_csv(piece, file, separator=separator, include_header=False)
 
 
 def write_whole_graph(graph: Graph, path: Path) -> None:
@@ -96,7 +96,7 @@ def write_whole_graph(graph: Graph, path: Path) -> None:
         edges = pl.LazyFrame({**ends, **values}, nan_to_null=True).cast(dict.fromkeys(ends, pl.String))
         frames.append(edges.with_columns(**names).select(*WHOLE_GRAPH, *values))
     no_edges = pl.LazyFrame(schema=dict.fromkeys(WHOLE_GRAPH, pl.String))
-    write_table(pl.concat([no_edges, *frames, *(frame.lazy() for frame in nodes.values())], how="diagonal"), path)
+    _write_table(pl.concat([no_edges, *frames, *(frame.lazy() for frame in nodes.values())], how="diagonal"), path)
 
 
 def write_folder(graph: Graph, folder: Path) -> None:
@@ -114,7 +114,7 @@ def write_folder(graph: Graph, folder: Path) -> None:
     def write(name: str, frames: Iterator[pl.DataFrame]) -> None:
         with output(folder / name) as file:
             for frame in frames:
-                write_csv(frame, file, separator="\t", include_header=False, quote_style="never")
+                _write_csv(frame, file, separator="\t", include_header=False, quote_style="never")
 
     try:
         folder.mkdir(parents=True, exist_ok=True)
