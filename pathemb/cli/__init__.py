@@ -1,35 +1,56 @@
 """The command line. Commands import what they need when they run, so that help and completion are instant."""
 
+import io
 import os
 import re
 import signal
 import sys
-from collections.abc import Callable
-from typing import NoReturn
+from typing import Annotated, NoReturn
 
 import typer
 
+import pathemb
 from pathemb.cli import graphs, ranking, results, training
-from pathemb.errors import PathembError
+from pathemb.errors import PathembError, without_passwords
 
 app = typer.Typer(
-    help="Embed heterogeneous graphs over meta-paths, guided by a ranking task. Start with: pathemb demo",
     no_args_is_help=True,
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
     context_settings={"max_content_width": 110},
 )
-_COMMANDS: list[Callable[..., None]] = [training.demo, graphs.inspect, training.train, ranking.rank, ranking.similar]
-_COMMANDS += [ranking.evaluate, results.export, results.report, graphs.convert]
-for command in _COMMANDS:
-    app.command()(command)
-app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True}, add_help_option=False)(
-    training.classic
-)
+app.command()(training.demo)
+app.command()(graphs.inspect)
+app.command()(training.train)
+app.command()(ranking.rank)
+app.command()(ranking.similar)
+app.command()(ranking.evaluate)
+app.command()(results.export)
+app.command()(results.report)
+app.command()(graphs.convert)
+_ANY_FLAGS = {"allow_extra_args": True, "ignore_unknown_options": True}
+app.command(context_settings=_ANY_FLAGS, add_help_option=False)(training.classic)
+
+
+def _print_version(is_wanted: bool) -> None:
+    if is_wanted:
+        print(pathemb.__version__)
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Show the version.")] = False,
+) -> None:
+    """Find a graph's missing links and labels, and a vector for each node. Start with: pathemb demo"""
 
 
 def main() -> None:
+    """Runs a command, and turns whatever the user can put right into one line on stderr."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # Results that are redirected are UTF-8, as pathemb's files are.
+            stream.reconfigure(encoding=None if stream.isatty() else "utf-8", errors="backslashreplace")
     try:
         sys.exit(app(standalone_mode=False, prog_name="pathemb"))
     except PathembError as error:
@@ -47,10 +68,10 @@ def main() -> None:
     except OSError as error:
         _fail(f"{error.filename}: {error.strerror}." if error.filename else str(error))
     except MemoryError:
-        _fail("Out of memory. Use a smaller --dim, or fewer types and relations.")
+        _fail("Out of memory. `pathemb inspect` says what training needs; use fewer types, relations or dimensions.")
 
 
 def _fail(message: str, status: int = 1) -> NoReturn:
-    message = re.sub(r"(://[^/:@\s]*):\S*@", r"\1:***@", message)
+    message = without_passwords(message, sys.argv)
     print("Error:", re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "\ufffd", message), file=sys.stderr)
     sys.exit(status)

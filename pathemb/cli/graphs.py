@@ -1,10 +1,13 @@
 """The commands that only read and write graphs."""
 
-from typing import Annotated
+import re
+import shlex
+from typing import Annotated, Any
 
 from typer import Argument, Context
 
 from pathemb.cli import options as o
+from pathemb.errors import is_secret
 
 
 def inspect(
@@ -27,22 +30,43 @@ def inspect(
     extra: o.Extra = None,
     as_json: o.Json = False,
 ) -> None:
-    """Show a graph's schema and sizes, and what training it would take."""
+    """Show how a source is understood, what training would take, and a command that suits it."""
     from pathemb.cli.terminal import show, working
+    from pathemb.io.advice import suggested_options
     from pathemb.io.loading import load
+    from pathemb.report.reading import reading_sections, understood
+    from pathemb.report.sections import sections
     from pathemb.settings import Settings
     from pathemb.training.defaults import resolve
     from pathemb.training.estimate import estimate
 
     with working("Reading the graph"):
-        graph = load(o.one_source(sources), **o.reading_options(context), **o.adapter_options(context))
-    task, settings = resolve(graph, Settings(predict=predict, dim=dim))
-    messages = (
-        [f"Task: rank {task.target_type} for {len(task.labelled):,} items, by {', '.join(task.features)}."]
-        if task
-        else []
-    )
-    show({"graph": graph.describe(), "estimate": vars(estimate(graph, task, settings)), "messages": messages}, as_json)
+        options = o.reading_options(context) | o.adapter_options(context)
+        graph = load(o.one_source(sources), all_properties=True, **options)
+    facts: dict[str, Any] = {"graph": graph.describe(), "messages": []}
+    if graph.edge_count or predict:
+        task, settings = resolve(graph, Settings(predict=predict, dim=dim))
+        facts["estimate"] = vars(estimate(graph, task, settings))
+        if task:
+            facts["messages"].append(f"Task: rank {task.target_type} for {len(task.labelled):,} items.")
+    else:
+        facts["messages"].append("The graph has no edges yet. A table of links, --text or --category gives it some.")
+    facts["fields"] = [vars(field) for field in understood(graph)]
+    facts["skipped"] = [vars(skipped) for skipped in graph.provenance.skipped]
+    facts["command"] = _train_command(context, suggested_options(graph, has_task=bool(predict)))
+    facts["messages"] += ["To train on it:", f"  {facts['command']}"]
+    show(facts, as_json, [*reading_sections(graph), *sections(facts)])
+
+
+def _train_command(context: Context, more: list[str]) -> str:
+    """The command's own sources and options, without any password, and some `more`."""
+    words = ["pathemb", "train", *(re.sub(r"(://[^/:@]*):.*@", r"\1@", source) for source in context.params["sources"])]
+    for parameter in context.command.params:
+        if parameter.name not in ("sources", "as_json") and (given := context.params[str(parameter.name)]):
+            for value in given if isinstance(given, list | tuple) else [given]:
+                if not is_secret(str(value)):
+                    words += [parameter.opts[0], str(value)]
+    return shlex.join([*words, *more])
 
 
 def convert(

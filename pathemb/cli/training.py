@@ -65,6 +65,7 @@ def train(
 ) -> None:
     """Train a model, and report how well it does. After Ctrl-C or a kill, the same command resumes."""
     from pathemb.cli.terminal import live_progress, of_written, show
+    from pathemb.report.reading import reading_summary
     from pathemb.settings import read_settings, respelled
     from pathemb.storage.outputs import check_not_input
     from pathemb.training.workflow import Stopped, train_and_save
@@ -95,7 +96,10 @@ def train(
         raise KeyboardInterrupt from None
 
     model = saved.model
-    messages = [f"Saved the model as {saved.path}."]
+    messages = reading_summary(model.graph)
+    if model.history.update:
+        messages.append(model.history.update.summary)
+    messages.append(f"Saved the model as {saved.path}.")
     if saved.paths_file:
         messages.append(f"Reuse the chosen paths with --settings {saved.paths_file}.")
     if model.task and model.settings.validation and not model.history.validation:

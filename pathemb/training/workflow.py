@@ -24,9 +24,11 @@ from pathemb.storage.files import FilePath, check_writable, replacing
 from pathemb.storage.outputs import check_not_input, check_replaceable, output
 from pathemb.storage.records import check_archive
 from pathemb.tasks.task import with_task
+from pathemb.training.effects import check_effects
 from pathemb.training.run import Run
+from pathemb.training.start import Start
 from pathemb.training.trainer import Progress, Reporter, uninterrupted
-from pathemb.training.update import Joining
+from pathemb.training.update import Plan, plan_update
 
 
 class Stopped(KeyboardInterrupt):
@@ -135,6 +137,8 @@ def train_and_save(
         graph = _read(source, earlier, reading)
         report(Progress("Preparing (the first run also compiles)", 0, 0))
         run = _run_for(graph, settings, earlier, search=search, checkpoint=checkpoint, overwrite=overwrite)
+        if reading.get("time") and not (run.task or reading.get("before")):
+            raise PathembError("--time has no effect on this job: it applies only with --predict or --before.")
         if destination:
             destination.check_vectors(with_task(run.graph, run.task), run.settings.dim)
         try:
@@ -171,10 +175,10 @@ def _run_for(
     checkpoint: FilePath | None,
     overwrite: bool = False,
 ) -> Run:
-    if start:
-        settings = dict(start.settings) | {"threads": None, "validation": False} | dict(settings)
-    joining = Joining(start) if start else None
-    return Run(graph, Settings(**settings), start=joining, search=search, checkpoint=checkpoint, overwrite=overwrite)
+    plan = plan_update(start, graph, settings) if start else Plan(graph, Settings(**settings), Start())
+    run = Run(plan.graph, plan.settings, start=plan.start, search=search, checkpoint=checkpoint, overwrite=overwrite)
+    check_effects(run.graph, run.task, run.settings, settings, searches=bool(search))
+    return run
 
 
 def _share_out(
