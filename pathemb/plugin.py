@@ -13,6 +13,7 @@ from pathemb.kernels.compiler import helper, kernel
 from pathemb.kernels.lanes import prefetch
 from pathemb.model import Model
 from pathemb.storage.files import check_writable, replacing
+from pathemb.storage.outputs import KNOWN_ENDINGS
 from pathemb.storage.results import as_typed, spreadsheet_safe
 from pathemb.tasks.listed import Links, task_from_links
 from pathemb.tasks.task import GraphWithTask, Task, task_of
@@ -22,6 +23,7 @@ __all__ = [
     "DEFAULT_RELATION",
     "DEFAULT_TYPE",
     "IGNORED",
+    "KNOWN_ENDINGS",
     "Adapter",
     "Array",
     "Field",

@@ -195,7 +195,7 @@ def _start(path: Path) -> Start:
 
 def _text_adapter(**options: Any) -> Any:
     """The original's files are text whatever their names end in."""
-    return open_adapter("", options)
+    return open_adapter("", {"original": True, **options})
 
 
 def _whole_model_file(flags: argparse.Namespace) -> Path | None:
