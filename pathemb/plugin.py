@@ -15,6 +15,7 @@ from pathemb.model import Model
 from pathemb.storage.files import check_writable, replacing
 from pathemb.storage.outputs import KNOWN_ENDINGS
 from pathemb.storage.results import as_typed, spreadsheet_safe
+from pathemb.storage.text import LONGEST_LINE, File, TextPiece
 from pathemb.tasks.listed import Links, task_from_links
 from pathemb.tasks.task import GraphWithTask, Task, task_of
 from pathemb.threads import ThreadPool
@@ -24,9 +25,11 @@ __all__ = [
     "DEFAULT_TYPE",
     "IGNORED",
     "KNOWN_ENDINGS",
+    "LONGEST_LINE",
     "Adapter",
     "Array",
     "Field",
+    "File",
     "Graph",
     "GraphWithTask",
     "Keys",
@@ -39,6 +42,7 @@ __all__ = [
     "Selection",
     "Skipped",
     "Task",
+    "TextPiece",
     "ThreadPool",
     "Written",
     "as_typed",

@@ -41,14 +41,16 @@ Overwrite = Annotated[
 ]
 DryRun = Annotated[bool, Option("--dry-run", help="Say what would be written to Neo4j, and change nothing.")]
 Predictions = Annotated[
-    int | None, Option(min=1, metavar="K", help="Link each item without targets to its K likeliest, in Neo4j.")
+    int | None,
+    Option(min=0, metavar="K", help="In Neo4j, link each item without targets to its K likeliest; 0 unlinks."),
 ]
+AllItems = Annotated[bool, Option("--all", help="With --predictions: every item, also those that have targets.")]
 Extra = Annotated[list[str] | None, Option("--option", metavar="NAME=VALUE", help="Any other option of an adapter.")]
 
 Predict = Annotated[str | None, Option(metavar="Paper-Author", help="The task: given a Paper, rank Authors.")]
 Dim = Annotated[int | None, Option(metavar="N", help="Dimensions.  [default: 256 with a task, else 128]")]
 
-ADAPTER = ("database", "keys", "queries", "split", "property", "dry_run", "predictions", "remove")
+ADAPTER = ("database", "keys", "queries", "split", "property", "dry_run", "predictions", "all_items", "remove")
 
 
 def given(context: Context, names: tuple[str, ...]) -> dict[str, Any]:

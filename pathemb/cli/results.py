@@ -16,6 +16,7 @@ def export(
     overwrite: o.Overwrite = False,
     dry_run: o.DryRun = False,
     predictions: o.Predictions = None,
+    all_items: o.AllItems = False,
     remove: Annotated[bool, Option("--remove", help="Take out of Neo4j what pathemb wrote for this task.")] = False,
     database: o.Database = None,
     keys: o.KeyProperties = None,

@@ -57,6 +57,7 @@ def train(
     overwrite: o.Overwrite = False,
     dry_run: o.DryRun = False,
     predictions: o.Predictions = None,
+    all_items: o.AllItems = False,
     database: o.Database = None,
     keys: o.KeyProperties = None,
     queries: o.Queries = None,
@@ -70,7 +71,7 @@ def train(
     from pathemb.storage.outputs import check_not_input
     from pathemb.training.workflow import Stopped, train_and_save
 
-    if not write and (unused := o.given(context, ("property", "dry_run", "predictions"))):
+    if not write and (unused := o.given(context, ("property", "dry_run", "predictions", "all_items"))):
         raise PathembError(f"--{next(iter(unused)).replace('_', '-')} is about writing. Add --write DESTINATION.")
     for file in filter(None, (output, write)):
         check_not_input(str(file), [settings_file])

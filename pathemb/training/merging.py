@@ -15,7 +15,7 @@ from pathemb.arrays import Matrix, compact, empty, values_at, widened
 from pathemb.graph import Graph, Keys, Relation
 from pathemb.graph.matching import renumbered, union
 from pathemb.model import Model
-from pathemb.tasks.building import task_in
+from pathemb.tasks.later import later_items
 from pathemb.tasks.task import Task, task_of, with_task
 
 _LEAST_RESTATED = 0.8  # Edges between the model's nodes, as a share of the number that the model has.
@@ -97,10 +97,10 @@ def _with_parsed_times(graph: Graph, node_type: str) -> Mapping[str, pl.Series]:
 def _joined_items(old_task: Task, source: Graph, graph: Graph) -> Task:
     """The items that the source lists, after those of the model that it does not."""
     earlier = old_task.mapped(lambda matrix, node_type: widened(matrix, matrix.shape[0], len(graph.nodes[node_type])))
-    earlier = replace(earlier, weights=None)
+    earlier = replace(earlier, weights=None, times=None, nodes=None)
     if task_of(source) is None:
         return earlier
-    later = task_in(source, graph, earlier, "", ())
+    later = later_items(source, graph, earlier, "", ()).task
     earlier = earlier.take(np.flatnonzero(later.items.find(earlier.items) < 0))
 
     def stacked(upper: Matrix, lower: Matrix | None) -> Matrix:
