@@ -12,11 +12,10 @@ import pathemb
 from pathemb import PathembError
 from pathemb.plugin import Relation
 from pathemb.settings import Settings
-from pathemb.tasks.building import ask
 from pathemb.tasks.chronology import ages
-from pathemb.tasks.split import hold_out
 from pathemb.training.defaults import resolve
 from tests.graphs import DEMO, help_desk
+from tests.shops import split_of
 
 PREDICT = Settings(predict="Paper-Author")
 
@@ -37,11 +36,6 @@ def test_given_times_a_link_stored_the_other_way_round_still_points_to_the_past(
     wrote, cites, *_ = bibliography.relations
     task, _ = resolve(replace(bibliography, relations=(wrote, mirrored(cites, "CITED_BY"))), PREDICT)
     assert (task.features["Paper"] != cites.matrix).nnz == 0
-
-
-def split_of(graph, predict, seed=0):
-    question = ask(graph, predict, None)
-    return hold_out(graph, question.task(), question, seed=seed, recency=2)
 
 
 def test_the_latest_items_are_held_out(bibliography):

@@ -172,4 +172,5 @@ def _profile_lengths(items_of: Matrix, features: Matrix) -> Array:
     work = np.cumsum(items_of @ row_counts(features).astype(np.float64))
     cuts = np.unique([0, *np.searchsorted(work, np.arange(0, work[-1], _ENTRIES_AT_ONCE)), len(work)])
     profiles = (items_of[start:end] @ features for start, end in pairwise(cuts))
-    return np.sqrt(np.concatenate([with_data(each, each.data**2).sum(axis=1) for each in profiles]))
+    squares: Array = np.concatenate([with_data(each, each.data**2).sum(axis=1) for each in profiles])
+    return np.asarray(np.sqrt(squares))

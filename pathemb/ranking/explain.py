@@ -70,7 +70,7 @@ def _of_pairs(evidence: Evidence, paths: Sequence[Path], items: Task, pairs: Mat
     walks = Walks(evidence, items)
     measures = np.zeros((pairs.nnz, len(paths) * len(MEASURES)), np.float32)
     walks.measure(paths, pairs, np.ones(pairs.nnz, bool), measures)
-    strengths = measures[:, MEASURES.index("overlap") :: len(MEASURES)]
+    strengths = measures[:, MEASURES.index("absolute chance") :: len(MEASURES)]
     texts = []
     for row, target, own in zip(row_numbers(pairs), pairs.indices.tolist(), strengths, strict=True):
         best: dict[Step, Path] = {}
@@ -101,34 +101,53 @@ def _stops(walks: Walks, path: Path, row: int, target: int) -> list[Array]:
 def _sentence(graph: Graph, path: Path, stops: list[Array]) -> str:
     """Such as: shares the word mesh (title) with 2 papers linked to it by WROTE."""
     first = path[0]
-    ends = [_counted(step.end, len(nodes)) for step, nodes in zip(path, stops, strict=False)]
     if len(path) == 1:
-        return f"{_opening(first)} it"
+        return _opening(first, "it")
+    ends = [*(_counted(step.end, len(nodes)) for step, nodes in zip(path, stops, strict=False)), "it"]
     names = _listed(graph, first.end, stops[0])
-    if len(first.hops) == 1 and path[1].hops == (first.hops[0].reversed(),) and first.start != first.end:
-        text = f"shares the {_noun(first.end, len(stops[0]))} {names} ({_relation(first)})"
+    if first.start != first.end and path[1].hops == (first.hops[0].reversed(),):
+        text = f"shares the {_noun(first.end, len(stops[0]))} {names}"
+        if _relation(first).lower() != first.end.lower():
+            text += f" ({_relation(first)})"
         if len(path) == 2:
             return text
         text += f" with {ends[1]}"
         said = 2
     else:
-        text = f"{_opening(first)} {ends[0]} ({names})"
+        text = _opening(first, f"{ends[0]} ({names})")
         said = 1
-    for step, end in zip(path[said:], [*ends[said:], "it"], strict=True):
-        text += f" {_joining(step)} {end} by {_relation(step)}"
-    return text
+    return f"{text} {', in turn '.join(map(_clause, path[said:], ends[said:]))}"
 
 
-def _opening(step: Step) -> str:
+def _opening(step: Step, end: str) -> str:
+    """What the item does in its first step."""
+    if shared := _shared(step):
+        return f"shares {shared} with {end}"
     name = _relation(step)
     verb = name.lower().replace("_", " ")
-    if _joining(step) == "linking to" and _VERB.fullmatch(verb):
-        return verb
-    return f"is linked by {name} {'from' if _joining(step) == 'linked from' else 'to'}"
+    direction = _direction(step)
+    if direction == "linking to":
+        return f"{verb} {end}" if _VERB.fullmatch(verb) else f"links to {end} by {name}"
+    return f"is {direction} {end} by {name}"
 
 
-def _joining(step: Step) -> str:
-    """Direction needs saying only within one type."""
+def _clause(step: Step, end: str) -> str:
+    """What the nodes before a later step do."""
+    shared = _shared(step)
+    return f"sharing {shared} with {end}" if shared else f"{_direction(step)} {end} by {_relation(step)}"
+
+
+def _shared(step: Step) -> str | None:
+    """What the ends of a step there and back have in common, such as: a paper (WROTE)."""
+    first, *others = step.hops
+    if others != [first.reversed()]:
+        return None
+    noun = _noun(first.end, 1)
+    return f"{'an' if noun[0] in 'aeio' else 'a'} {noun} ({first.relation.name})"
+
+
+def _direction(step: Step) -> str:
+    """It needs saying only within one type."""
     hop, *more = step.hops
     if more or hop.either_way or hop.start != hop.end:
         return "linked to"
@@ -136,13 +155,10 @@ def _joining(step: Step) -> str:
 
 
 def _relation(step: Step) -> str:
-    """The name of a step's relation or, for a path, of each relation on it."""
-    hops = step.hops
+    """The name of a step's relation, or the pattern of its path."""
     if step.source == "features":
         return " or ".join(hop.relation.name for hop in step.question.features if hop.end == step.end)
-    if len(hops) == 2 and hops[0] == hops[1].reversed():
-        return f"a shared {_noun(hops[0].end, 1)} ({hops[0].relation.name})"
-    return hops[0].relation.name if len(hops) == 1 else pattern(hops)
+    return step.hops[0].relation.name if len(step.hops) == 1 else pattern(step.hops)
 
 
 def _listed(graph: Graph, node_type: str, nodes: Array) -> str:

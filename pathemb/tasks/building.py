@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+import polars as pl
 
 from pathemb.arrays import ones_like
 from pathemb.errors import PathembError
@@ -14,6 +15,7 @@ from pathemb.tasks.restating import restatements
 from pathemb.tasks.task import Task
 
 _MOSTLY = 0.5
+_LEAST_SORTED = 50
 
 
 def ask(graph: Graph, predict: str, features: Sequence[str] | None) -> Question:
@@ -52,9 +54,28 @@ def one_hop(graph: Graph, text: str) -> Hop:
 
 
 def target_path(graph: Graph, predict: str) -> Hops:
-    """One relation within a type is predicted the way that it points."""
+    """A relation within a type is predicted the way that it points, unless its direction means nothing.
+
+    That is so if it is written in full without an arrow, as in Cypher, or if it merely points to the larger key.
+    """
     path = parse(graph, predict)
-    return (forwards(path[0].relation),) if len(path) == 1 and path[0].either_way else path
+    first = path[0]
+    if len(path) > 1 or not first.either_way:
+        return path
+    is_spelled_out = predict.lstrip().startswith("(") and "[" in predict
+    return path if is_spelled_out or _is_sorted_edge_list(graph) else (forwards(first.relation),)
+
+
+def _is_sorted_edge_list(graph: Graph) -> bool:
+    """Whether the graph is one relation with the smaller key first in each edge, as undirected ones are written."""
+    relation, *others = graph.relations
+    if others or len(relation) < _LEAST_SORTED or graph.provenance.reading.time:
+        return False
+    texts = graph.nodes[relation.source].texts()
+    numbers = texts.cast(pl.Int64, strict=False)
+    places = (texts if numbers.has_nulls() else numbers).rank("min").to_numpy()
+    sources, targets, _ = relation.edges()
+    return bool((places[sources] <= places[targets]).all())
 
 
 def _usual_features(question: Question) -> list[Hop]:

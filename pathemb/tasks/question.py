@@ -93,10 +93,15 @@ class Question:
 
     def task(self) -> Task:
         """Every node of the item type, with its features and its known targets."""
-        items = self.graph.nodes[self.item_type]
-        times = self.graph.node_times(self.item_type)
-        features = self.feature_matrices()
-        return Task(items, features, self.target_type, self.links, item_type=self.item_type, times=times)
+        return Task(
+            items=self.graph.nodes[self.item_type],
+            features=self.feature_matrices(),
+            target_type=self.target_type,
+            labels=self.links,
+            item_type=self.item_type,
+            times=self.graph.node_times(self.item_type),
+            predict=pattern(self.path),
+        )
 
     def feature_matrices(self) -> dict[str, Matrix]:
         """The items' features, by node type."""

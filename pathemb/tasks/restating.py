@@ -73,18 +73,18 @@ def restatements(question: Question) -> list[Restatement]:
         for relation in question.graph.relations
         if relation not in on_path and len(relation) and not (is_timed and relation.times is not None)
     ]
-    # Of two relations that follow from each other, the one that touches the targets is the likelier to be derived.
-    suspects.sort(key=lambda relation: question.target_type not in (relation.source, relation.target))
     found = {relation: each for relation in suspects if (each := _copy_of_links(question, relation))}
-    hops = largest_hops(question.graph)
+    hops = [hop for hop in largest_hops(question.graph) if hop.relation not in found]
+    coverages: dict[Restatement, float] = {}
     for relation in suspects:
-        if relation in found or len(relation) < _LEAST_EDGES:
-            continue
-        usable = [hop for hop in hops if hop.relation is not relation and hop.relation not in found]
-        for route in _routes(question, relation, usable):
-            if _follows_from(forwards(relation), route):
-                found[relation] = Restatement(relation, route)
-                break
+        if relation not in found and len(relation) >= _LEAST_EDGES:
+            for route in _routes(question, relation, [hop for hop in hops if hop.relation is not relation]):
+                if _follows_from(forwards(relation), route):
+                    coverages[Restatement(relation, route)] = _coverage(forwards(relation), route)
+    # Two relations may each lie along a route through the other. The one that was worked out covers more of its route.
+    for each in sorted(coverages, key=coverages.__getitem__, reverse=True):
+        if not any(relation in found for relation in (each.relation, *(hop.relation for hop in each.route))):
+            found[each.relation] = each
     return list(found.values())
 
 

@@ -107,6 +107,10 @@ def hold_out(graph: Graph, task: Task, question: Question | None, *, seed: int, 
         graph, rest_task = _listed_rest(graph, task, rest, hidden, changed)
     rest_task = weigh_by_recency(graph, rest_task, recency)
     answers = _answers(whole, rest, rest_task, positions)
+    if hidden.new_items is not None and whole.is_within_type:
+        # Links to the new items were lost for no reason of their own, and would all be easy to find.
+        is_new = hidden.new_items
+        answers = keep_cells(answers, is_new[positions][row_numbers(answers)] | ~is_new[answers.indices])
     if hidden.askable is not None:
         answers = keep_cells(answers, hidden.askable[positions][row_numbers(answers)])
     # The ends of a path come in groups, such as one paper's authors, so some of them would give the others away.
@@ -155,6 +159,11 @@ def _choose(question: Question, order: Array | None, random: np.random.Generator
     return _Hidden("random", edges, new_items, askable=known_items | new_items)
 
 
+def _has_mirrors(hop: Hop) -> bool:
+    """Whether an edge that is stored the other way round is the same link."""
+    return (hop.either_way and hop.relation.directed) or is_mirrored(hop.relation)
+
+
 def _ends(hop: Hop) -> tuple[Array, Array]:
     """Where each stored edge of its relation starts and ends, when it is walked as the hop."""
     sources, targets, _ = hop.relation.edges()
@@ -182,7 +191,7 @@ def _without(question: Question, hidden: _Hidden) -> dict[Relation, Relation]:
         goes = _at_nodes(relation, hidden.nodes)
         if relation is question.path[0].relation and hidden.edges is not None:
             goes |= hidden.edges
-            if is_mirrored(relation):
+            if _has_mirrors(question.path[0]):
                 goes |= values_at(compact(with_data(relation.matrix, goes).T), relation.matrix) > 0
         elif relation.times is not None and hidden.cutoff is not None:
             goes |= relation.times >= hidden.cutoff

@@ -30,8 +30,8 @@ class Task:
 
     `labels` is positive for an item's known targets. `negatives` holds its listed false ones, by how much each
     should be drawn. Where the items are nodes of the graph, `item_type` names their type. `weights` says how much
-    each item counts, and `times` when it came about. `nodes` has the keys that the columns stand for, once a model
-    has the task.
+    each item counts, and `times` when it came about. `predict` is the path that it was just built from, if any.
+    `nodes` has the keys that the columns stand for, once a model has the task.
     """
 
     items: Keys
@@ -42,6 +42,7 @@ class Task:
     item_type: str | None = None
     weights: Array | None = None
     times: Array | None = None
+    predict: str = field(default="", metadata=NOT_STORED)
     nodes: Mapping[str, Keys] | None = field(default=None, metadata=NOT_STORED)
 
     @property

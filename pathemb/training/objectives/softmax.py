@@ -22,8 +22,8 @@ from pathemb.training.objectives.ranking import TASK_LOSS, TASK_STREAM, RankingO
 from pathemb.training.sampling.paths import alias_table
 
 BATCH = 256
-SHOWN = 0.7
-AS_NEW = 0.75
+_SHOWN = 0.7  # The share of an item's targets that predict the others.
+_AS_NEW = 0.5  # The share of draws in which an item with features is shown none.
 _ITEMS_AT_ONCE = 16_384
 _START_SPREAD = 0.2  # The standard deviation of a starting vector's entries.
 _ITEMS_PER_BATCH = 16_384  # A step has a batch for every so many items, whatever the number of threads.
@@ -189,7 +189,7 @@ class SoftmaxObjective(RankingObjective):
         counts = column_counts(labels)
         idf = np.where(counts > 0, np.log1p(len(self.task.labelled) / (1 + counts)), 0).astype(np.float32)
         rows = len(counts) if row_counts(labels).max() > 1 else 0
-        return softmax.Known(aligned(rows, width_of(self._settings.dim)), self._layout.size, idf, SHOWN, AS_NEW)
+        return softmax.Known(aligned(rows, width_of(self._settings.dim)), self._layout.size, idf, _SHOWN, _AS_NEW)
 
     def _feature_blocks(self, graph: Graph) -> list[Block]:
         """The features by their idf, and each item's own node, so that a later link to it points at its targets."""
