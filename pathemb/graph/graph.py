@@ -12,6 +12,7 @@ import polars as pl
 
 from pathemb.arrays import Array, widened
 from pathemb.errors import PathembError, choose, examples
+from pathemb.graph.dense import DenseProperty
 from pathemb.graph.keys import Keys
 from pathemb.graph.properties import folded, split_property
 from pathemb.graph.provenance import Provenance
@@ -34,6 +35,7 @@ class Graph:
         properties: For each node type, columns with one value a node.
         derived: The node types that were made from properties, and that the source has no nodes for.
         provenance: How the source was read and understood.
+        dense: The properties that are inputs as numbers, vectors or encoded text, once scaled.
 
     Example:
         >>> import pathemb
@@ -46,6 +48,7 @@ class Graph:
     properties: Mapping[str, Mapping[str, pl.Series]] = field(default_factory=dict)
     derived: tuple[str, ...] = ()
     provenance: Provenance = field(default_factory=Provenance)
+    dense: tuple[DenseProperty, ...] = ()
 
     @property
     def node_count(self) -> int:
@@ -56,6 +59,11 @@ class Graph:
     def edge_count(self) -> int:
         """The number of edges of all relations."""
         return sum(map(len, self.relations))
+
+    @property
+    def anchor_types(self) -> set[str]:
+        """The derived node types that stand for ranges of numbers or clusters of vectors. Their keys are arbitrary."""
+        return {each.anchor_type for each in self.dense}
 
     def node_type(self, name: str) -> str:
         """The node type that the user means by `name`, which may be in another letter case."""
@@ -142,7 +150,8 @@ class Graph:
             }
             for node_type, own in self.properties.items()
         }
-        return replace(self, nodes=nodes, relations=relations, properties=properties)
+        dense = tuple(each.widened(len(nodes[each.node_type])) for each in self.dense)
+        return replace(self, nodes=nodes, relations=relations, properties=properties, dense=dense)
 
     def with_types(self, node_types: Collection[str]) -> Graph:
         """Only the nodes of `node_types`, and the edges between them."""
@@ -151,6 +160,7 @@ class Graph:
             nodes={name: keys for name, keys in self.nodes.items() if name in node_types},
             relations=tuple(each for each in self.relations if each.source in node_types and each.target in node_types),
             properties={name: columns for name, columns in self.properties.items() if name in node_types},
+            dense=tuple(each for each in self.dense if {each.node_type, each.anchor_type} <= set(node_types)),
         )
 
     def with_type_names(self, names: Mapping[str, str]) -> Graph:
@@ -164,6 +174,7 @@ class Graph:
             relations=tuple(relations),
             properties={names[old]: columns for old, columns in self.properties.items() if old in names},
             derived=tuple(names[old] for old in self.derived if old in names),
+            dense=tuple(replace(each, node_type=names[each.node_type]) for each in self.dense),
         )
 
     def subgraph(self, node_type: str, keep: Array) -> Graph:
@@ -181,16 +192,18 @@ class Graph:
 
         columns = {name: values.gather(rows) for name, values in self.properties.get(node_type, {}).items()}
         properties = {**self.properties, node_type: columns}
-        return replace(self, nodes=nodes, relations=tuple(map(renumbered, self.relations)), properties=properties)
+        dense = tuple(each.take(rows) if each.node_type == node_type else each for each in self.dense)
+        relations = tuple(map(renumbered, self.relations))
+        return replace(self, nodes=nodes, relations=relations, properties=properties, dense=dense)
 
     def for_model(self) -> Graph:
-        """What a model keeps of its graph. Of the properties, that is the times and the names to show."""
+        """What a model keeps of its graph. Of the properties, that is the dense ones, the times and the names."""
         reading = self.provenance.reading
         properties: dict[str, dict[str, pl.Series]] = {}
         for spec in filter(None, (reading.time, *reading.name)):
             for node_type, values in self._columns([spec]).items():
                 properties.setdefault(node_type, {})[values.name] = values
-        return Graph(self.nodes, self.uncached().relations, properties, self.derived, self.provenance)
+        return Graph(self.nodes, self.uncached().relations, properties, self.derived, self.provenance, self.dense)
 
     def describe(self) -> dict[str, Any]:
         """The schema and its sizes, as JSON."""

@@ -1,5 +1,6 @@
 """Node properties: how they are named, and how Python values become a column."""
 
+import re
 from collections.abc import Sequence
 from datetime import date, datetime
 from typing import Any
@@ -19,6 +20,11 @@ def split_property(spec: str) -> tuple[str, str]:
     if not node_type or not name:
         raise PathembError(f"{spec!r} does not name a property. Write it as Type.property, such as Paper.title.")
     return node_type, name
+
+
+def names_property(task: str) -> bool:
+    """Whether a task is a property such as ``Author.area``. A meta-path has a point only inside backticks."""
+    return "." in re.sub(r"`[^`]*`", "", task)
 
 
 def folded(texts: pl.Series) -> pl.Series:

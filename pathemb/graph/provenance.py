@@ -13,6 +13,10 @@ class Reading:
 
     text: tuple[str, ...] = ()
     category: tuple[str, ...] = ()
+    number: tuple[str, ...] = ()
+    vector: tuple[str, ...] = ()
+    encoder: str | None = None
+    label: str | None = None
     name: tuple[str, ...] = ()
     time: str | None = None
     before: str | None = None

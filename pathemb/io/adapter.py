@@ -20,7 +20,7 @@ class Selection:
         properties: Pairs of a node type and a property name. The pair of a time such as ``RATED.at`` is among them,
             though it names no node type.
         named: The pairs that the user named, also where all properties are wanted.
-        categories: Those of them whose values become nodes.
+        categories: Those of them whose values become nodes, or are labels to predict.
         time: The user's name for the times. See `edge_time`.
     """
 

@@ -1,6 +1,6 @@
 """Loading a graph, through whichever adapter claims the source."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import fields, replace
 from datetime import date
 from typing import Any, TypeAlias
@@ -9,7 +9,9 @@ import numpy as np
 import polars as pl
 
 from pathemb.errors import PathembError, choose
+from pathemb.features.dense import add_dense, scaled_like
 from pathemb.features.derived import add_category, add_words
+from pathemb.features.encoder import Report, open_encoder
 from pathemb.graph import Graph
 from pathemb.graph.matching import conform
 from pathemb.graph.properties import split_property
@@ -17,10 +19,12 @@ from pathemb.graph.provenance import Reading, Skipped
 from pathemb.graph.times import parse_times
 from pathemb.io.adapter import Selection
 from pathemb.io.registry import open_adapter, option_names
+from pathemb.storage.files import FilePath
 
 Names: TypeAlias = str | Sequence[str]
 
 READING_OPTIONS = tuple(field.name for field in fields(Reading))
+_LISTS_OF_PROPERTIES = {"text", "category", "number", "vector", "name"}
 
 
 def load(
@@ -28,6 +32,10 @@ def load(
     *,
     text: Names = (),
     category: Names = (),
+    number: Names = (),
+    vector: Names = (),
+    encoder: FilePath | None = None,
+    label: str | None = None,
     name: Names = (),
     time: str | None = None,
     before: str | float | date | None = None,
@@ -35,6 +43,7 @@ def load(
     relations: Names | None = None,
     weight: str | None = None,
     all_properties: bool = False,
+    progress: Report | None = None,
     **options: Any,
 ) -> Graph:
     """Read a graph.
@@ -44,6 +53,10 @@ def load(
             Neo4j driver.
         text: Properties, as in ``Paper.title``, whose words become nodes.
         category: Properties whose values become nodes.
+        number: Properties that hold numbers or dates.
+        vector: Properties that hold lists of numbers, such as embeddings.
+        encoder: A sentence encoder for the `text` properties: its name on the Hugging Face Hub, or its folder.
+        label: A property that `train` is to predict, as in ``Author.area``.
         name: Properties to show beside the keys of their nodes.
         time: The property that has the times of nodes, as in ``Paper.year``, or of edges, as in ``RATED.at``.
         before: Leave out the nodes and edges from this time on.
@@ -51,6 +64,7 @@ def load(
         relations: Use only these relations.
         weight: The edge property with weights, if it is not called ``weight``.
         all_properties: Read every property, and not only those named above.
+        progress: A function that is told how many texts have been encoded, and how many there are to encode.
         **options: Options of the source's adapter, such as ``database="library"``.
 
     Example:
@@ -58,16 +72,54 @@ def load(
         >>> list(pathemb.load("demo://", text="Paper.title").nodes)
         ['Paper', 'Author', 'Word']
     """
-    reading = Reading(
-        text=_distinct(text),
-        category=_distinct(category),
-        name=_distinct(name),
-        time=None if time is None else str(time),
-        before=None if before is None else str(before),
-        types=None if types is None else _distinct(types),
-        relations=None if relations is None else _distinct(relations),
-        weight=None if weight is None else str(weight),
-    )
+    asked: dict[str, Any] = {"text": text, "category": category, "number": number, "vector": vector, "encoder": encoder}
+    asked |= {"label": label, "name": name, "time": time, "before": before}
+    asked |= {"types": types, "relations": relations, "weight": weight}
+    reading = _reading(asked)
+    return _with_dense(_sparse_graph(source, reading, options, all_properties=all_properties), reading, progress)
+
+
+def load_like(known: Graph, source: Any, *, progress: Report | None = None, **options: Any) -> Graph:
+    """Read a later source the way that a model's graph was read, and match it with that graph.
+
+    Args:
+        known: The model's graph.
+        source: Anything that `load` takes.
+        progress: As for `load`.
+        **options: Options of `load`. Properties join those that the model was read with, and the rest replace them.
+    """
+    remembered = _given(replace(known.provenance.reading, before=None))
+    if isinstance(source, Graph):
+        if not source.properties or source.provenance.reading != Reading():
+            remembered = {}  # It has been through `load` already.
+    else:
+        accepted = option_names(source)
+        remembered |= {name: value for name, value in known.provenance.options.items() if name in accepted}
+    for name in options.keys() & remembered.keys() & _LISTS_OF_PROPERTIES:
+        options[name] = (*remembered[name], *_distinct(options[name]))
+    options = remembered | options
+    reading = _reading({name: options.pop(name) for name in READING_OPTIONS if name in options})
+    all_properties = options.pop("all_properties", False)
+    graph = conform(_sparse_graph(source, reading, options, all_properties=all_properties), known)
+    fitted = {each.spec.lower() for each in known.dense}
+    return _with_dense(scaled_like(graph, known, progress), reading, progress, leave_out=fitted)
+
+
+def _reading(asked: Mapping[str, Any]) -> Reading:
+    """The options of `load` as a record. An encoder is opened now, so that a wrong one fails before a long read."""
+    given = {name: value for name, value in asked.items() if value is not None}
+    lists = _LISTS_OF_PROPERTIES | {"types", "relations"}
+    plain: dict[str, Any] = {name: _distinct(value) if name in lists else str(value) for name, value in given.items()}
+    reading = Reading(**plain)
+    if reading.encoder is None:
+        return reading
+    if not reading.text:
+        raise PathembError("The encoder has no text to encode. Name some, as in --text Paper.title.")
+    return replace(reading, encoder=open_encoder(reading.encoder).name)
+
+
+def _sparse_graph(source: Any, reading: Reading, options: Mapping[str, Any], *, all_properties: bool) -> Graph:
+    """The graph with all that `reading` asks for, except its dense properties."""
     graph = _selected(_read(source, reading, options, all_properties=all_properties), reading)
     graph = _remembering(graph, reading)
     for spec in reading.name:
@@ -83,24 +135,18 @@ def load(
     return graph
 
 
-def load_like(known: Graph, source: Any, **options: Any) -> Graph:
-    """Read a later source the way that a model's graph was read, and match it with that graph.
+def _with_dense(graph: Graph, reading: Reading, progress: Report | None, leave_out: Collection[str] = ()) -> Graph:
+    def wanted(specs: Sequence[str]) -> list[str]:
+        return [spec for spec in specs if spec.lower() not in leave_out]
 
-    Args:
-        known: The model's graph.
-        source: Anything that `load` takes.
-        **options: Options of `load`. Properties join those that the model was read with, and the rest replace them.
-    """
-    remembered = _given(replace(known.provenance.reading, before=None))
-    if isinstance(source, Graph):
-        if not source.properties or source.provenance.reading != Reading():
-            remembered = {}  # It has been through `load` already.
-    else:
-        accepted = option_names(source)
-        remembered |= {name: value for name, value in known.provenance.options.items() if name in accepted}
-    for name in options.keys() & remembered.keys() & {"text", "category", "name"}:
-        options[name] = (*remembered[name], *_distinct(options[name]))
-    return conform(load(source, **remembered | options), known)
+    return add_dense(
+        graph,
+        numbers=wanted(reading.number),
+        vectors=wanted(reading.vector),
+        texts=wanted(reading.text),
+        encoder=reading.encoder,
+        report=progress,
+    )
 
 
 def _distinct(names: Names) -> tuple[str, ...]:
@@ -116,7 +162,8 @@ def _read(source: Any, reading: Reading, options: Mapping[str, Any], *, all_prop
         if options:
             raise PathembError(f"The option {next(iter(options))!r} is for reading a source, and this graph is read.")
         return source
-    specs = [*reading.text, *reading.category, *reading.name]
+    categories = [*reading.category, *filter(None, [reading.label])]
+    specs = [*reading.text, *categories, *reading.number, *reading.vector, *reading.name]
     if reading.time and "." in reading.time:
         specs.append(reading.time)
     properties = [split_property(spec) for spec in specs]
@@ -128,7 +175,7 @@ def _read(source: Any, reading: Reading, options: Mapping[str, Any], *, all_prop
         properties=None if all_properties else properties,
         time=reading.time,
         named=properties,
-        categories=[split_property(spec) for spec in reading.category],
+        categories=[split_property(spec) for spec in categories],
     )
     graph = adapter.read(source, selection)
     provenance = replace(graph.provenance, adapter=graph.provenance.adapter or type(adapter).__name__)
@@ -146,7 +193,7 @@ def _remembering(graph: Graph, reading: Reading) -> Graph:
     """A saved graph was read once before, and both readings hold."""
     earlier = graph.provenance.reading
     both = _given(reading)
-    for name in both.keys() & {"text", "category", "name"}:
+    for name in both.keys() & _LISTS_OF_PROPERTIES:
         both[name] = _distinct((*getattr(earlier, name), *both[name]))
     return replace(graph, provenance=replace(graph.provenance, reading=replace(earlier, **both)))
 
