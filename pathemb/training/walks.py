@@ -7,6 +7,7 @@ from pathemb.graph.metapath import Hops, hops_from, pattern
 from pathemb.settings import MetaPath
 
 _MOST_CROSSED = 4
+_FEW_NODES = 50
 
 
 def short_walks(graph: Graph) -> tuple[MetaPath, ...]:
@@ -36,4 +37,6 @@ def smoothing_rounds(graph: Graph) -> int:
 
 def weight_decay(graph: Graph) -> float:
     """The fewer edges a node has, the more its vector needs holding back."""
-    return float(round(0.05 * min(graph.node_count / graph.edge_count, 1) ** 0.5, 4))
+    decay = 0.05 * min(graph.node_count / graph.edge_count, 1) ** 0.5
+    # Each node of a tiny graph gets so many samples that the full decay would wear its vector down to zero.
+    return float(round(decay * min(graph.node_count / _FEW_NODES, 1), 4))
