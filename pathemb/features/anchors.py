@@ -9,7 +9,7 @@ import numpy as np
 from pathemb.arrays import Array, Matrix, from_cells
 
 _MOST_ANCHORS = 2048
-_MOST_ANCHORS_ON_A_LINE = 32
+_MOST_ANCHORS_ON_A_LINE = 64
 _MOST_LINKS = 8
 _ROUNDS = 5
 _ROWS_AT_ONCE = 4096
@@ -19,7 +19,7 @@ def fit_anchors(sample: Array) -> Array:
     """The centres of clusters of the rows of `sample`."""
     count, width = sample.shape
     if width == 1:
-        wanted = min(2 * count ** (1 / 3), _MOST_ANCHORS_ON_A_LINE)
+        wanted = min(3 * count ** (1 / 3), _MOST_ANCHORS_ON_A_LINE)
         return np.unique(np.quantile(sample, np.linspace(0, 1, round(wanted)), method="nearest"))[:, None]
 
     wanted = max(min(4 * count**0.5, count / 4, _MOST_ANCHORS), min(count, 2))

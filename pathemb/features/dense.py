@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from pathemb.arrays import Array, Matrix
+from pathemb.arrays import Array, Matrix, row_counts
 from pathemb.errors import PathembError
 from pathemb.features.anchors import fit_anchors, link_to_anchors
 from pathemb.features.derived import as_text
@@ -20,6 +20,7 @@ from pathemb.features.values import Locate, read_numbers, read_vectors
 from pathemb.graph import Graph, Keys, Relation
 from pathemb.graph.dense import DenseProperty, Role, Space
 from pathemb.graph.properties import property_column
+from pathemb.graph.provenance import Skipped
 from pathemb.threads import ThreadPool
 
 _SAMPLE = 32_768
@@ -194,11 +195,17 @@ def _anchor_type(graph: Graph, values: _Values) -> str:
 
 def _attach(graph: Graph, node_type: str, name: str, role: Role, space: Space, rows: Array) -> Graph:
     vectors, links = _embed(rows, space)
+    provenance = graph.provenance
+    unusable = int((~np.isnan(rows).all(axis=1) & (row_counts(links) == 0)).sum())
+    if unusable:
+        skipped = Skipped(f"{node_type}.{name}", "vectors that are all zeros or have a NaN", unusable)
+        provenance = replace(provenance, skipped=(*provenance.skipped, skipped))
     return replace(
         graph,
         nodes={**graph.nodes, space.anchor_type: Keys(np.arange(len(space.anchors)))},
         relations=(*graph.relations, Relation(node_type, name, space.anchor_type, links)),
         derived=tuple(dict.fromkeys([*graph.derived, space.anchor_type])),
+        provenance=provenance,
         dense=(*graph.dense, DenseProperty(node_type, name, role, space, vectors)),
     )
 
