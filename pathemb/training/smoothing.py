@@ -17,7 +17,7 @@ _DETAIL = 0.2
 _EARLY_RANK = 4  # Directions left at which to stop, in the first third of the rounds,
 _LATE_RANK = 12  # and after that.
 _BLOCK = 32_768
-_FILL_ROUNDS = 4
+FILL_ROUNDS = 4
 
 
 class Smoother:
@@ -35,22 +35,18 @@ class Smoother:
         self._table = table[: self._layout.size]
         self._trained = trained
         self._threads = threads
-        self._factors = reciprocal(np.sqrt(degrees(graph)))
-        self._factors /= self._factors.max()
-        self._probes = np.random.default_rng(0).choice(np.flatnonzero(trained), (2, 8192))
+        self._factors = neighbour_factors(graph)
+        self._probes = probe_pairs(trained)
 
     def begin(self) -> Array:
         """Centres the vectors, and returns their signs for `finish`."""
         for node_type in self._graph.nodes:
             self._centre(self._layout[node_type])
         blocks = np.array_split(self._table, 1 + len(self._table) // _BLOCK)
-        return np.concatenate([np.packbits(block > 0, axis=1) for block in blocks])
+        return np.concatenate([signs_of(block) for block in blocks])
 
     def wants_round(self, done: int, most_rounds: int) -> bool:
-        least_rank = min(_EARLY_RANK if done < most_rounds / 3 else _LATE_RANK, self._table.shape[1] / 4)
-        # For unit vectors, the mean squared cosine is one over the number of directions that they span.
-        cosines = np.einsum("ij,ij->i", *self._table[self._probes])
-        return done < most_rounds and bool(np.square(cosines).mean() <= 1 / least_rank)
+        return wants_round(self._table[self._probes], done, most_rounds)
 
     def average(self) -> None:
         """One round. It goes by blocks, so that no thread reads what another writes, and needs no second table."""
@@ -62,9 +58,7 @@ class Smoother:
 
     def finish(self, signs: Array) -> None:
         def add_detail(start: int, end: int) -> None:
-            rows = self._table[start:end]
-            detail = np.where(rows != 0, np.unpackbits(signs[start:end], axis=1) - np.float32(0.5), np.float32(0))
-            rows[:] = unit_rows(rows + _DETAIL * unit_rows(detail))
+            self._table[start:end] = with_detail(self._table[start:end], signs[start:end])
 
         self._threads.split(add_detail, len(self._table), 2048)
 
@@ -83,22 +77,66 @@ class Smoother:
             add_neighbours(matrix, self._factors[rows], self._table[rows], sums, self._threads, first)
 
         def mix(start: int, end: int) -> None:
-            block[start:end] = (unit_rows(sums[start:end]) + _INERTIA * block[start:end]) / (1 + _INERTIA)
+            block[start:end] = mixed(block[start:end], sums[start:end])
 
         self._threads.split(mix, len(block), 1024)
 
     def _centre(self, rows: slice) -> None:
-        """Unit vectors about their mean, which would otherwise swamp them. A small type has no telling mean."""
         vectors = self._table[rows]
         trained = self._trained[rows]
-        count = trained.sum()
-        mean = np.einsum("i,ij->j", trained.astype(np.float32), vectors) / np.float32(count) if count >= 8 else 0
+        total = np.einsum("i,ij->j", trained.astype(np.float32), vectors)
+        count = int(trained.sum())
 
         def centre(start: int, end: int) -> None:
-            vectors[start:end] = unit_rows(vectors[start:end] - np.float32(0.999) * mean)
-            vectors[start:end][~trained[start:end]] = 0
+            vectors[start:end] = centred(vectors[start:end], trained[start:end], total, count)
 
         self._threads.split(centre, len(vectors), 1024)
+
+
+def neighbour_factors(graph: Graph) -> Array:
+    """How much each node counts as a neighbour: a hub counts less."""
+    factors = reciprocal(np.sqrt(degrees(graph)))
+    return np.asarray(factors / factors.max())
+
+
+def probe_pairs(trained: Array) -> Array:
+    """The rows of some random pairs of trained nodes."""
+    return np.random.default_rng(0).choice(np.flatnonzero(trained), (2, 8192))
+
+
+def wants_round(probes: Array, done: int, most_rounds: int) -> bool:
+    """Whether the vectors of the `probe_pairs` span enough directions for another round."""
+    least_rank = min(_EARLY_RANK if done < most_rounds / 3 else _LATE_RANK, probes.shape[2] / 4)
+    # For unit vectors, the mean squared cosine is one over the number of directions that they span.
+    cosines = np.einsum("ij,ij->i", *probes)
+    return done < most_rounds and bool(np.square(cosines).mean() <= 1 / least_rank)
+
+
+def mixed(vectors: Array, neighbour_sums: Array) -> Array:
+    """Each vector, moved towards its neighbours'."""
+    return np.asarray((unit_rows(neighbour_sums) + _INERTIA * vectors) / (1 + _INERTIA))
+
+
+def centred(vectors: Array, trained: Array, total: Array, count: int) -> Array:
+    """Unit vectors about their type's mean, which would otherwise swamp them; and zeros for the untrained.
+
+    The type has `count` trained vectors, which add up to `total`. A small type has no telling mean.
+    """
+    mean = total / np.float32(count) if count >= 8 else 0
+    units = unit_rows(vectors - np.float32(0.999) * mean)
+    units[~trained] = 0
+    return units
+
+
+def signs_of(vectors: Array) -> Array:
+    """A bit for each entry."""
+    return np.packbits(vectors > 0, axis=1)
+
+
+def with_detail(vectors: Array, signs: Array) -> Array:
+    """Smoothed vectors, with a little of the signs that they started with."""
+    detail = np.where(vectors != 0, np.unpackbits(signs, axis=1) - np.float32(0.5), np.float32(0))
+    return unit_rows(vectors + _DETAIL * unit_rows(detail))
 
 
 def neighbour_means(
@@ -121,7 +159,7 @@ def fill(graph: Graph, table: Array, known: Array, threads: ThreadPool) -> None:
     """Gives each node that is not `known` the mean of its neighbours that are, and marks it."""
     layout = Layout(graph)
     linked = degrees(graph) > 0
-    for _ in range(_FILL_ROUNDS):
+    for _ in range(FILL_ROUNDS):
         for node_type in graph.nodes:
             missing = np.flatnonzero(linked[layout[node_type]] & ~known[layout[node_type]])
             rows, means = neighbour_means(graph, table, known, node_type, missing, threads)
