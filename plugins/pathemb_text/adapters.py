@@ -62,7 +62,7 @@ class TableAdapter(Adapter):
 
     def read(self, source: Any, selection: Selection) -> Graph:
         named = named_tables(source)
-        if len(named) == 1 and named[0].frame is None and not named[0].roles and not Path(named[0].name).is_dir():
+        if len(named) == 1 and named[0].frame is None and not named[0].roles and not _is_folder(named[0].name):
             file = File(Path(named[0].name))
             found = read_edge_file(file, selection, self._options)
             if not isinstance(found, NamedTable):

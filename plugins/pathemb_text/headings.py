@@ -87,7 +87,7 @@ def find_header(rows: Sequence[Row], is_header: HeaderTest, has_header: Callable
             names = _by_position(max(row.width for row in table))
             return Header(names, top.start, top.separator, is_present=False, titles=_filled_before(rows, top))
     below = [row for row in rows if row.separator == top.separator and row.start >= top.end and row.cells]
-    header = Header(_distinct(top.cells), top.end, top.separator, is_present=True, titles=_filled_before(rows, top))
+    header = Header(column_names(top.cells), top.end, top.separator, is_present=True, titles=_filled_before(rows, top))
     if 2 * sum(len(row.cells) == top.width + 1 for row in below) > len(below):
         return header._replace(names=_by_position(top.width + 1), lacks_a_name=top)
     widest = min(top.width, max((len(row.cells) for row in below), default=0))
@@ -98,11 +98,16 @@ def _by_position(count: int) -> list[str]:
     return [str(position) for position in range(1, count + 1)]
 
 
-def _distinct(cells: Sequence[str]) -> list[str]:
-    """A column with no name is called by its position, and one whose name is taken by both."""
+def is_column_name(text: str) -> bool:
+    """To polars, ^...$ is a pattern."""
+    return bool(text) and not (text.startswith("^") and text.endswith("$"))
+
+
+def column_names(cells: Sequence[str]) -> list[str]:
+    """A column is called by its position if it has no usable name, and by both if its name is taken."""
     names: dict[str, None] = {}
     for position, cell in enumerate(cells, 1):
-        name = cell or str(position)
+        name = cell if is_column_name(cell) else str(position)
         names[f"{name} ({position})" if name in names else name] = None
     return list(names)
 

@@ -11,11 +11,11 @@ from typing import Any
 import polars as pl
 
 from pathemb.plugin import PathembError, property_column, unknown
-from pathemb_text.headings import Header, plain
+from pathemb_text.headings import Header, column_names, is_column_name, plain
 from pathemb_text.numerals import numbers
 
 LINE = "\0line"
-ROWS_AT_ONCE = 1 << 18
+_ROWS_AT_ONCE = 1 << 18
 _SAMPLE_ROWS = 5000
 
 
@@ -46,8 +46,9 @@ class Table:
     def sample(self) -> pl.DataFrame:
         """The first rows."""
         for piece in self.pieces(None):
-            if len(piece):
-                return piece.drop(LINE).head(_SAMPLE_ROWS)
+            if len(piece) and piece.width > 1:
+                columns = [column for column in piece if column.name != LINE and is_column_name(column.name)]
+                return pl.DataFrame(columns).head(_SAMPLE_ROWS)
         raise PathembError(f"{self.name} has no rows. Add some, or leave the table out.")
 
     @property
@@ -155,7 +156,7 @@ def unpack(piece: pl.DataFrame, column: str) -> pl.DataFrame:
 
 
 def exactly(*columns: str) -> Any:
-    """Selects by name alone. To polars, * and ^...$ would be patterns."""
+    """Selects by name alone. To pl.col, * would be a pattern."""
     return pl.selectors.by_name(*columns)
 
 
@@ -167,11 +168,12 @@ def from_frame(name: str, frame: Any) -> Table:
 
     def pieces(columns: Sequence[str] | None) -> Iterator[pl.DataFrame]:
         try:
-            chosen = lazy.head(_SAMPLE_ROWS) if columns is None else lazy.select(exactly(*columns))
+            names = lazy.collect_schema().names()
+            rows = lazy.rename(dict(zip(names, column_names(names), strict=True))).with_row_index(LINE, offset=1)
             if columns is None:
-                yield chosen.with_row_index(LINE, offset=1).collect()
+                yield rows.head(_SAMPLE_ROWS).collect()
             else:
-                yield from chosen.with_row_index(LINE, offset=1).collect_batches(chunk_size=ROWS_AT_ONCE)
+                yield from rows.select(exactly(LINE, *columns)).collect_batches(chunk_size=_ROWS_AT_ONCE)
         except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
             cause = str(error).splitlines()[0]
             raise PathembError(f"{name} is not a whole table: {cause}. Write it again.") from None
