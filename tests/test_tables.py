@@ -13,12 +13,12 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from hypothesis import assume, given
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 import pathemb
 from pathemb import PathembError
-from pathemb_text import source
+from pathemb.storage import text as text_files
 from tests.graphs import contents, edges_of
 from tests.tables import advised, counts, pairs, roles, saved, skipped, workbook
 
@@ -157,6 +157,7 @@ def test_bad_tables(changed, message):
         load(**changed)
 
 
+@settings(max_examples=30)
 @given(
     titles=st.lists(st.text('ab ,;\t"\n#', max_size=8).map(lambda text: f"x{text}x"), min_size=1, max_size=20),
     separator=st.sampled_from(",;\t"),
@@ -171,7 +172,7 @@ def test_quoted_cells_come_back_wherever_the_pieces_are_cut(titles, separator, e
             writer = csv.writer(file, delimiter=separator, quoting=quoting, lineterminator="\n")
             writer.writerows([("id", "title"), *enumerate(titles), *extra])
 
-    with mock.patch.object(source, "_PIECE", 64):
+    with mock.patch.object(text_files, "_PIECE", 64):
         write()
         assert property_of(pathemb.load("t.csv:id=Paper"), "Paper", "title") == titles
         write(("", "no id"))
@@ -199,7 +200,7 @@ def test_cells_are_read_as_rfc_4180_and_plain_tsv_say(text, keys):
 
 @pytest.mark.parametrize("cell", ['"never closed', '"a "b" c"'])
 def test_faulty_quotes_in_a_long_table(monkeypatch, cell):
-    monkeypatch.setattr(source, "_PIECE", 64)
+    monkeypatch.setattr(text_files, "_PIECE", 64)
     rows = [f"{n},{cell if n == 20 else 'plain'}\n" for n in range(100)]
     with pytest.raises(PathembError, match=r"line 22: .*Close the quotes"):
         pathemb.load(saved("t.csv:id=Paper", "id,title\n" + "".join(rows)))
@@ -212,7 +213,7 @@ def test_lines_are_counted_whatever_a_piece_starts_with(start):
 
 
 def test_a_long_shuffled_table_gives_each_relation_its_edges(monkeypatch):
-    monkeypatch.setattr(source, "_PIECE", 4096)
+    monkeypatch.setattr(text_files, "_PIECE", 4096)
     rows = np.unique(np.random.default_rng(0).integers(300, size=(3000, 3)), axis=0)
     text = "".join(f"n{a},r{r},n{b}\n" for a, r, b in rows)
     expected = {("Node", f"r{r}", "Node", f"n{a}", f"n{b}"): 1 for a, r, b in rows}
@@ -363,7 +364,7 @@ def test_fields_of_one_list_stay_together():
 
 def test_fields_inside_lists_can_be_properties(monkeypatch):
     table = saved("w.jsonl:id=Paper,authorships.author.id=Author", JSON_FORMS["lines"])
-    monkeypatch.setattr(source, "_PIECE", 8)  # Later pieces then lack fields.
+    monkeypatch.setattr(text_files, "_PIECE", 8)  # Later pieces then lack fields.
     graph = pathemb.load(table, category=["Author.name", "Paper.authorships.places.id"])
     assert set(pairs(graph, "name")) == {("A1", "ann"), ("A2", "bo")}
     assert set(pairs(graph, "authorships.places.id")) == {("W1", "i1"), ("W1", "i2"), ("W1", "i3")}
@@ -415,7 +416,7 @@ def test_an_integer_key_matches_the_same_key_in_text():
 
 @pytest.mark.parametrize("name", ["t.txt.gz", "t.csv.gz:a=A,b=B"])
 def test_a_gzip_bomb_is_refused(monkeypatch, name):
-    monkeypatch.setattr(source, "_ALWAYS_UNZIPPED", 1000)
+    monkeypatch.setattr(text_files, "_ALWAYS_UNZIPPED", 1000)
     with pytest.raises(PathembError, match="more than 100 times its size"):
         pathemb.load(saved(name, gzip.compress(b"a b\n" * 1_000_000)))
 

@@ -7,12 +7,23 @@ from typing import Any
 
 import polars as pl
 
-from pathemb.plugin import Adapter, Array, Graph, Keys, Model, PathembError, Selection, Written, check_writable
+from pathemb.plugin import (
+    KNOWN_ENDINGS,
+    Adapter,
+    Array,
+    File,
+    Graph,
+    Keys,
+    Model,
+    PathembError,
+    Selection,
+    Written,
+    check_writable,
+)
 from pathemb_text import links, original, vectors, writing
 from pathemb_text.edge_file import read_edge_file
 from pathemb_text.formats import open_table, table_in
 from pathemb_text.naming import NamedTable, TableOptions, ending, named_tables
-from pathemb_text.source import File
 from pathemb_text.tables import check_split_columns, read_tables
 
 Split = str | Sequence[str] | Mapping[str, str]
@@ -25,10 +36,6 @@ _FILE_NAMES = {
     "test_features": ("test_feature.txt", "test_feat.txt"),
     "test_targets": ("test_target.txt",),
 }
-_WORD2VEC_ENDINGS = (
-    *("", ".txt", ".text", ".out", ".bin", ".w2v", ".word2vec", ".vec", ".vector", ".vectors"),
-    *(".emb", ".emd", ".embed", ".embedding", ".embeddings"),
-)
 
 
 class TableAdapter(Adapter):
@@ -147,7 +154,7 @@ class TextAdapter(TableAdapter):
         return vectors.read_word2vec(Path(source))
 
     def check_vectors(self, graph: Graph, dim: int, destination: Any) -> None:
-        if not self._is_original and ending(destination) not in _WORD2VEC_ENDINGS:
+        if not self._is_original and ending(destination) in KNOWN_ENDINGS - {".txt"}:
             raise PathembError(
                 f"Vectors cannot be written as {ending(destination)}. Name a file that ends in .txt or .bin for "
                 "word2vec's formats, or in .npz, .parquet, .csv or .tsv."

@@ -12,9 +12,8 @@ from contextlib import suppress
 import numpy as np
 import polars as pl
 
-from pathemb.plugin import Array, PathembError
+from pathemb.plugin import Array, File, PathembError, TextPiece
 from pathemb_text.headings import Header, Row, trimmed
-from pathemb_text.source import File, TextPiece
 from pathemb_text.table import LINE, Table, without_total
 
 _SEPARATORS = (",", "\t", ";", "|", "::", " ")

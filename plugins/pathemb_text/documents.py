@@ -11,10 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from pathemb.plugin import PathembError
+from pathemb.plugin import File, PathembError, TextPiece
 from pathemb_text.headings import is_heading, plain
 from pathemb_text.naming import ending
-from pathemb_text.source import File, TextPiece
 from pathemb_text.table import LINE, Table
 
 _DEEPEST = 50

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from pathemb.plugin import DEFAULT_TYPE, Graph, PathembError, Selection
+from pathemb.plugin import DEFAULT_TYPE, File, Graph, PathembError, Selection
 from pathemb_text import conventions, delimited, original
 from pathemb_text.formats import Format, format_of, header_among
 from pathemb_text.grouping import occurring
@@ -18,7 +18,6 @@ from pathemb_text.naming import RELATION, WEIGHT, NamedTable, TableOptions, comm
 from pathemb_text.numerals import numbers
 from pathemb_text.records import read_records
 from pathemb_text.scanner import Records
-from pathemb_text.source import File
 
 _SAMPLE = 10_000
 _ENDS = {"1": DEFAULT_TYPE, "2": DEFAULT_TYPE}

@@ -10,11 +10,10 @@ from typing import TYPE_CHECKING
 
 import polars as pl
 
-from pathemb.plugin import PathembError, choose
+from pathemb.plugin import File, PathembError, choose
 from pathemb_text import conventions, delimited, documents
 from pathemb_text.headings import Header, Row, body, find_header, plain, starts_with_data, starts_with_header, trimmed
 from pathemb_text.naming import NamedTable, TableOptions, ending
-from pathemb_text.source import File
 from pathemb_text.table import LINE, Table, from_frame, without_total
 
 if TYPE_CHECKING:

@@ -6,11 +6,21 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from pathemb.plugin import DEFAULT_TYPE, Graph, GraphWithTask, Keys, Links, PathembError, Task, ranges, task_from_links
+from pathemb.plugin import (
+    DEFAULT_TYPE,
+    File,
+    Graph,
+    GraphWithTask,
+    Keys,
+    Links,
+    PathembError,
+    Task,
+    ranges,
+    task_from_links,
+)
 from pathemb_text.numerals import checked_numbers, numbers
 from pathemb_text.records import Shape, is_number, read_records, require_fields, values_of
 from pathemb_text.scanner import Records, spelled_out
-from pathemb_text.source import File
 
 _LINKS = Shape("id node value, or id node:value node:value ...", weighted=True, most_fields=3)
 

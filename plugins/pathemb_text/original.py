@@ -10,6 +10,7 @@ from pathemb.plugin import (
     IGNORED,
     Array,
     Field,
+    File,
     Graph,
     Keys,
     Provenance,
@@ -20,7 +21,6 @@ from pathemb.plugin import (
 from pathemb_text.grouping import Rows, first_row, groups, occurring
 from pathemb_text.records import Shape, is_number, read_records, require_fields, values_of
 from pathemb_text.scanner import Records, Words
-from pathemb_text.source import File
 
 EDGES = Shape("source target [weight] [edge_type]", weighted=True, most_fields=4)
 _TYPES = Shape("node type", weighted=False, most_fields=2)

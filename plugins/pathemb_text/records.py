@@ -11,12 +11,11 @@ from typing import TypeVar
 import numpy as np
 import polars as pl
 
-from pathemb.plugin import Array, PathembError, check_weights
+from pathemb.plugin import Array, File, PathembError, check_weights
 from pathemb_text.grouping import occurring
 from pathemb_text.headings import is_heading
 from pathemb_text.numerals import checked_numbers, numbers
 from pathemb_text.scanner import Records, Words, scan
-from pathemb_text.source import File
 from pathemb_text.splitting import WHITESPACE, Dialect
 
 Result = TypeVar("Result")

@@ -170,29 +170,30 @@ class TableReader:
         for nodes in self._nodes:
             self._builder.cells.append(self._node_cells(nodes, named_properties))
         for edges in self._edges:
-            layout = edges.layout
-            sources = self._key_cells(edges.sources)
-            targets = self._key_cells(edges.targets)
-            self._unescape(edges.relations)
-            names = (
-                edges.relations.words() if layout.relation else self._builder.constant(layout.name, len(sources.words))
-            )
-            weights = edges.weights.array() if layout.weight else None
-            times = joined(edges.times, f"{self.table.name}: {layout.time}") if layout.time else None
-            self._builder.cells.append(EdgeCells(sources, targets, names, weights, times, layout.directed))
+            self._builder.cells.append(self._edge_cells(edges))
         skipped = self.table.skipped + self._skipped
         self._builder.skipped += [Skipped(self.table.name, what, int(count)) for what, count in skipped.items()]
         self._nodes.clear()
         self._edges.clear()
         self.key_columns.clear()
 
+    def _edge_cells(self, columns: _EdgeColumns) -> EdgeCells:
+        edges = columns.layout
+        sources = self._key_cells(columns.sources)
+        targets = self._key_cells(columns.targets)
+        if edges.relation:
+            self._unescape(columns.relations)
+            names = columns.relations.words()
+        else:
+            names = self._builder.constant(edges.name, len(sources.words))
+        weights = columns.weights.array() if edges.weight else None
+        times = joined(columns.times, f"{self.table.name}: {edges.time}") if edges.time else None
+        return EdgeCells(sources, targets, names, weights, times, edges.directed)
+
     def _unescape(self, column: WordColumn) -> None:
-        """Takes off the apostrophes that kept a spreadsheet from running the text."""
-        if (
-            self.layout.is_whole_graph
-            and self.table.from_text
-            and self._builder.vocabulary.words.str.starts_with("'").any()
-        ):
+        """Takes off the apostrophes with which pathemb kept a spreadsheet from running the text."""
+        is_escaped = self.layout.is_whole_graph and self.table.from_text
+        if is_escaped and self._builder.vocabulary.words.str.starts_with("'").any():
             column.rewrite(lambda texts: as_typed(texts.to_frame()).to_series())
 
     def _key_cells(self, columns: _KeyColumns) -> KeyCells:

@@ -13,8 +13,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from pathemb.plugin import Array, PathembError, Skipped, ThreadPool
-from pathemb_text.source import LONGEST_LINE, File
+from pathemb.plugin import LONGEST_LINE, Array, File, PathembError, Skipped, ThreadPool
 from pathemb_text.splitting import SLACK, Dialect, Fields, copy_fields, room_for, split
 from pathemb_text.vocabulary import Hashes, HashTable
 

@@ -13,8 +13,7 @@ import numpy as np
 import polars as pl
 from polars.io.plugins import register_io_source
 
-from pathemb.plugin import Array, Graph, Keys, Model, PathembError, ThreadPool, examples, spreadsheet_safe
-from pathemb_text.source import File
+from pathemb.plugin import Array, File, Graph, Keys, Model, PathembError, ThreadPool, examples, spreadsheet_safe
 from pathemb_text.spelling import vector_lines
 from pathemb_text.writing import output
 
