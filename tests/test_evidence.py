@@ -1,0 +1,238 @@
+"""Walks, baselines, the blend and the reasons, against dense arithmetic and the graph's own edges."""
+
+import re
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import pathemb
+from pathemb.arrays import compact, empty, row_counts, with_data
+from pathemb.kernels.blend import Lists, Network, add_gradients
+from pathemb.kernels.walks import MEASURES
+from pathemb.plugin import Matrix
+from pathemb.ranking import evidence as evidence_module
+from pathemb.ranking.blend import FOLDS, Blend, fit_network
+from pathemb.ranking.evidence import Evidence, Walks
+from pathemb.ranking.paths import FANOUT, name_of
+from pathemb.tasks.building import ask
+from pathemb.tasks.exclusions import Exclusions
+from pathemb.threads import ThreadPool
+from tests.graphs import DEMO, build
+from tests.shops import shop
+from tests.test_gradients import assert_gradient
+
+
+def every_pair(rows, columns):
+    return compact(Matrix(np.ones((rows, columns))))
+
+
+def measured(evidence, items, paths):
+    """An array by item, target, path and measure."""
+    pairs = every_pair(*items.labels.shape)
+    out = np.zeros((pairs.nnz, len(paths) * len(MEASURES)), np.float32)
+    Walks(evidence, items).measure(paths, pairs, np.ones(pairs.nnz, bool), out)
+    return out.reshape(*pairs.shape, len(paths), len(MEASURES))
+
+
+def dense_walk(path, item):
+    """The chance and the overlap at each target, by multiplying the path out."""
+    chance = overlap = np.eye(path[0].matrix.shape[0])[item]
+    for number, step in enumerate(path, 1):
+        edges = step.matrix.toarray() / step.matrix.data.mean()
+        recency = 1 if step.recency is None else with_data(step.matrix, step.recency).toarray()
+        leaving = np.maximum(edges.sum(axis=1, keepdims=True), 1e-9)
+        entering = np.maximum(edges.sum(axis=0), 1e-9)
+        chance = chance @ (edges * recency / leaving)
+        overlap = overlap @ (edges / (leaving * entering) ** 0.25)
+        if number < len(path) and step.end == path[0].start:
+            chance[item] = overlap[item] = 0
+    return chance, overlap
+
+
+@pytest.mark.parametrize("predict", ["Paper-Author", "Paper-Paper", "Author-Paper-Author"])
+def test_walks_within_the_beam_are_exact(predict, monkeypatch):
+    monkeypatch.setattr(evidence_module, "BEAM", 1000)
+    question = ask(pathemb.load("demo://120", **DEMO), predict, None)
+    evidence = Evidence(question)
+    paths = evidence.schema.paths()
+    item = 20
+    found = measured(evidence, question.task().take(np.array([item])), paths)[0]
+    for number, path in enumerate(paths):
+        chance, overlap = dense_walk(path, item)
+        np.testing.assert_allclose(found[:, number, MEASURES.index("absolute chance")] ** 4, chance, rtol=1e-3)
+        relative = overlap / max(overlap.max(), 1e-30)
+        np.testing.assert_allclose(found[:, number, MEASURES.index("overlap")] ** 2, relative, rtol=1e-3)
+
+
+def test_later_links_count_for_more():
+    question = ask(shop(timed=True), "User-Product", None)
+    times = question.path[0].relation.times
+    assert (np.diff(question.link_recency[np.argsort(times)]) >= 0).all()
+    assert question.link_recency.max() > 20 * question.link_recency.min()
+
+
+def test_the_schema_offers_what_the_authors_cited_and_what_like_titles_cite(bibliography):
+    names = {name_of(path) for path in Evidence(ask(bibliography, "Paper-Paper", None)).schema.paths()}
+    cites = "(Paper)-[CITES]->(Paper)"
+    assert ("(Paper)<-[WROTE]-(Author)", "(Author)-[WROTE]->(Paper)", cites) in names
+    assert ("(Paper)-[title]->(Word)", "(Word)<-[title]-(Paper)", cites) in names
+
+
+def test_a_schema_of_many_relations_offers_a_bounded_number_of_paths():
+    random = np.random.default_rng(0)
+    relations = {f"r{n}": ("Node", "Node", *random.integers(200, size=(2, 40))) for n in range(200)}
+    assert len(Evidence(ask(build({"Node": 200}, **relations), "Node-[r0]->Node", None)).schema.paths()) == 48
+
+
+def test_a_hub_is_followed_along_its_latest_edges():
+    question = ask(shop(users=3000, products=10, each=6, loyalty=0, timed=True), "User-Product", None)
+    back = Evidence(question).schema.links_back
+    assert (np.diff(back.edges.indptr) == FANOUT).all()
+    first = slice(*back.matrix.indptr[:2])
+    assert np.array_equal(np.sort(back.edges.recency[:FANOUT]), np.sort(back.recency[first])[-FANOUT:])
+
+
+def test_the_work_after_the_first_step_does_not_grow_with_an_items_links():
+    """So 300 items with 4,000 targets each take time in proportion to their links."""
+    question = ask(shop(users=300, products=20_000, each=4000, loyalty=0), "User-Product", None)
+    evidence = Evidence(question)
+    path = evidence.schema.paths()[0]
+    items = question.task().take(np.arange(3))
+    walks = Walks(evidence, items)
+    assert row_counts(items.labels).min() > 3000
+    for length in (1, 2):
+        frontier = walks.frontier(path[:length], path[length])
+        assert np.diff(path[length].edges.indptr)[frontier.nodes].sum() <= 3 * 256 * FANOUT
+
+
+def test_paths_nominate_no_excluded_target():
+    question = ask(shop(), "User-Product", None)
+    evidence = Evidence(question)
+    items = question.task().take(np.arange(20))
+    exclusions = Exclusions(empty(20, 300), np.arange(300) % 3 > 0).adding(items.labels)
+    nominees = Walks(evidence, items).nominees(evidence.schema.paths(), exclusions, 30)
+    assert nominees.nnz == 20 * 30
+    assert exclusions.permits(nominees).all()
+
+
+def test_the_neighbourhood_baseline_is_adamic_adar_where_links_have_no_direction():
+    import networkx as nx
+
+    graph = nx.barabasi_albert_graph(80, 4, seed=0)
+    model = pathemb.train(graph, predict="Node-Node", dim=16, passes=1, validation=False)
+    keys = model.graph.nodes["Node"]
+    with ThreadPool(1) as threads:
+        found = model.ranker.top(model.items(keys=[9]), 10, threads, system="neighbourhood counts")
+    pairs = [(9, key) for key in keys.take(found.indices)]
+    assert np.exp(found.data) == pytest.approx([score for *_, score in nx.adamic_adar_index(graph, pairs)], rel=1e-4)
+
+
+def test_the_gradient_of_the_blend():
+    random = np.random.default_rng(0)
+    network = Network(*(random.normal(0, 0.3, shape).astype("f4") for shape in (16, (16, 32), 32)))
+    wanted = np.float32([0, 1, 0, 0.5, 0, 0.5, 0])
+    lists = Lists(np.int32([0, 3, 7]), random.normal(size=(7, 16)).astype("f4"), wanted, random.random(7, "f4"))
+    found = Network(*map(np.zeros_like, network))
+    add_gradients(network, lists, np.arange(2), np.zeros((4, 32), "f4"), np.zeros(4, "f4"), found)
+
+    def loss(linear, hidden, output):
+        logits = lists.signals @ linear + np.maximum(lists.signals @ hidden, 0) @ output + lists.offsets
+        return np.logaddexp.reduce(logits[:3]) + np.logaddexp.reduce(logits[3:]) - wanted @ logits
+
+    assert_gradient(loss, network, found)
+
+
+def fitted(signals, true_places):
+    """The blend, and the logits that it reports, for lists of equal length."""
+    items, length, width = signals.shape
+    signals[..., -1] = 1
+    labelled = with_data(every_pair(items, length), np.eye(length)[true_places].ravel())
+    with ThreadPool(2) as threads:
+        flat = signals.reshape(-1, width).copy()
+        network, logits = fit_network(
+            flat, labelled, np.zeros(labelled.nnz, "f4"), np.arange(items) % FOLDS, 0, threads
+        )
+    return Blend((), (), *network), logits.reshape(items, length)
+
+
+def test_the_blend_learns_what_no_linear_sum_can():
+    signals = np.random.default_rng(0).normal(5, 3, (1500, 8, 16)).astype("f4")
+    true_places = np.abs(signals[..., 0] - 5).argmax(axis=1)
+    blend, _ = fitted(signals[:1000], true_places[:1000])
+    unseen = signals[1000:].copy()
+    unseen[..., -1] = 1
+    assert np.mean(blend.logits(unseen.reshape(-1, 16)).reshape(-1, 8).argmax(axis=1) == true_places[1000:]) > 0.8
+
+
+def test_the_reported_logits_come_from_networks_that_never_saw_the_item():
+    random = np.random.default_rng(0)
+    signals = random.normal(size=(240, 8, 256)).astype("f4")
+    true_places = random.integers(8, size=240)
+    blend, reported = fitted(signals, true_places)
+    assert np.mean(blend.logits(signals.reshape(-1, 256)).reshape(-1, 8).argmax(axis=1) == true_places) > 0.5
+    assert np.mean(reported.argmax(axis=1) == true_places) < 0.2
+
+
+def test_a_signal_that_never_varied_has_no_effect():
+    signals = np.random.default_rng(0).normal(size=(40, 8, 16)).astype("f4")
+    signals[..., 3] = 0
+    blend, _ = fitted(signals, signals[..., 0].argmax(axis=1))
+    changed = signals[0].copy()
+    changed[:, 3] = np.arange(8)
+    assert np.array_equal(blend.logits(changed), blend.logits(signals[0]))
+
+
+@pytest.fixture(scope="module")
+def citations():
+    graph = pathemb.load("demo://500", **DEMO)
+    model = pathemb.train(graph, predict="Paper-Paper", dim=16, passes=2, validation=False)
+    frame = model.predict(model.items().take(np.arange(400, 430)), 20, explain=True)
+    return graph, frame.select("item", "target", "why").rows()
+
+
+class TestReasons:
+    @staticmethod
+    def ends(graph, name, key, *, backwards=False):
+        relation = next(each for each in graph.relations if each.name == name)
+        start, end = (relation.target, relation.source) if backwards else (relation.source, relation.target)
+        matrix = relation.transposed if backwards else relation.matrix
+        return set(graph.nodes[end].take(matrix[graph.nodes[start].find([key])].indices))
+
+    def test_shared_authors_wrote_both_papers(self, citations):
+        graph, rows = citations
+        claims = [
+            (*pair, found[1]) for *pair, why in rows if (found := re.search(r"authors? ([^;]*) \(WROTE\)(;|$)", why))
+        ]
+        assert len(claims) > 20
+        for item, target, names in claims:
+            both = self.ends(graph, "WROTE", item, backwards=True) & self.ends(graph, "WROTE", target, backwards=True)
+            assert set(re.split(", | and ", names)) == both
+
+    @pytest.mark.parametrize(("words", "backwards"), [("linking to", True), ("linked from", False)])
+    def test_a_reason_through_citations_has_their_number_and_direction(self, citations, words, backwards):
+        graph, rows = citations
+        sentence = rf"(?:^|; )cites (\d+) papers? \([^)]*\) {words} it by CITES"
+        claims = [(*pair, int(found[1])) for *pair, why in rows if (found := re.search(sentence, why))]
+        assert len(claims) > 20
+        for item, target, count in claims:
+            assert (
+                len(self.ends(graph, "CITES", item) & self.ends(graph, "CITES", target, backwards=backwards)) == count
+            )
+
+    def test_each_product_has_a_reason_of_its_own(self):
+        graph = shop(users=200, loyalty=0.5)
+        model = pathemb.train(graph, predict="User-Product", dim=16, passes=2, validation=False)
+        bought = self.ends(graph, "BOUGHT", "u0")
+        for target, why in model.predict(model.items(keys=["u0"]), explain=True).select("target", "why").rows():
+            buyers = self.ends(graph, "BOUGHT", target, backwards=True)
+            alike = [user for user in buyers if bought & self.ends(graph, "BOUGHT", user)]
+            if "(BOUGHT) with" in why:
+                assert re.search(rf"\(BOUGHT\) with {len(alike)} users? linked to it by BOUGHT", why)
+            else:
+                assert why.startswith("is linked to") or not alike
+
+    def test_a_target_that_no_walk_reaches_has_no_reason(self):
+        graph = replace(shop(loyalty=1), relations=shop(loyalty=1).relations[:1])
+        model = pathemb.train(graph, predict="User-Product", dim=16, passes=1, validation=False)
+        assert model.predict(model.items(keys=["u0"]), only=["p1"], explain=True)["why"].to_list() == [""]
