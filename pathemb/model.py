@@ -13,10 +13,12 @@ import xxhash
 
 from pathemb.arrays import Array
 from pathemb.errors import PathembError, checked_count, examples
+from pathemb.features.dense import scaled_like
 from pathemb.graph import Graph, Keys
 from pathemb.graph.layout import Layout
 from pathemb.graph.matching import conform
 from pathemb.history import History, Parameter
+from pathemb.labels.model import LabelModel, PredictedLabels
 from pathemb.ranking.answers import Patterns, SomeKeys, as_frame, each, filters_of, marked, names_of
 from pathemb.ranking.explain import Prediction, Ranking
 from pathemb.ranking.index import ExactIndex
@@ -61,6 +63,7 @@ class Model:
         task: What it learned to rank, if anything.
         scoring: How the vectors score that task's targets.
         method: What validation chose to rank by, if not those scores as they are.
+        labels: The property that it learned to predict, if any.
 
     Example:
         >>> import pathemb
@@ -82,6 +85,7 @@ class Model:
     task: Task | None = None
     scoring: Scoring | None = None
     method: Method | LinearBlend | None = None
+    labels: LabelModel | None = None
     _file: MappedFile | None = field(default=None, metadata=NOT_STORED)
 
     def __post_init__(self) -> None:
@@ -239,7 +243,8 @@ class Model:
         task = self.ranker.task
         if graph is not None:
             settings = self.settings
-            later = later_items(conform(graph, self.graph), self.graph, task, settings.predict, settings.features)
+            graph = scaled_like(conform(graph, self.graph), self.graph)
+            later = later_items(graph, self.graph, task, settings.predict, settings.features)
             task = with_what_is_known(later.task, task)
         return task if keys is None else task.with_keys(keys)
 
@@ -293,6 +298,22 @@ class Model:
         vectors = index.table[ranked, : self.dim] * index.scale[ranked, None]
         return self.graph.nodes[self.ranker.task.target_type].take(ranked), vectors, index.bias[ranked]
 
+    def classify(
+        self, nodes: Iterable[Hashable] | None = None, *, k: int | None = None, explain: bool = False
+    ) -> pl.DataFrame:
+        """The predicted labels, one a row, in the columns `node`, `label` and `chance`.
+
+        Args:
+            nodes: Keys of nodes that have no label. The default is all of them.
+            k: List so many of each node's likeliest labels, whether they are predicted or not.
+            explain: Add the column `why`, which has a reason for each label that is predicted.
+        """
+        return self._label_model().table(self.graph, nodes, k, explain)
+
+    def predicted_labels(self) -> PredictedLabels:
+        """The predicted labels and their chances as two new properties, with one row for each node that had none."""
+        return self._label_model().as_properties(self.graph)
+
     @property
     def question(self) -> Question:
         """What it ranks: the `path` of hops to the known targets, the `features`, and whether it `looks_back`."""
@@ -307,6 +328,9 @@ class Model:
     def describe(self) -> dict[str, Any]:
         """The graph, the settings and the history, as JSON."""
         self._check_file()
+        if self.labels:
+            settings = self.settings.model_dump(mode="json")
+            return {"graph": self.graph.describe(), "settings": settings, "labels": self.labels.describe()}
         untrained = {name: len(keys) - self.vector_count(name) for name, keys in self.graph.nodes.items()}
         history = {name: part for name, part in asdict(self.history).items() if part}
         if search := self.history.search:
@@ -340,6 +364,8 @@ class Model:
         return replace(model, _file=file)
 
     def __repr__(self) -> str:
+        if self.labels:
+            return f"<Model: {self.graph.node_count:,} nodes, predicts {self.settings.predict}>"
         task = f", ranks {self.task.target_type}" if self.task else ""
         return f"<Model: {self.graph.node_count:,} nodes, {self.dim} dimensions{task}>"
 
@@ -350,8 +376,16 @@ class Model:
         if self._file:
             self._file.check_unchanged()
 
+    def _label_model(self) -> LabelModel:
+        self._check_file()
+        if self.labels is None:
+            raise PathembError("This model predicts no property. Train one that does, as in --predict Author.area.")
+        return self.labels
+
     @cached_property
     def _ranker(self) -> Ranker:
+        if self.labels:
+            raise PathembError(f"This model predicts {self.settings.predict}, and ranks nothing. Use classify.")
         if self.task is None or self.scoring is None:
             raise PathembError("This model has no task, so it cannot rank. Train with --predict, as in Paper-Author.")
         return Ranker(self.graph, self.task, self.settings, self.table, self.scoring, self.method)

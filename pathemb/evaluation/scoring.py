@@ -10,6 +10,7 @@ import polars as pl
 from pathemb.arrays import Array, row_counts
 from pathemb.errors import PathembError, checked_count
 from pathemb.evaluation.exam import Exam, listed_exam, read_exam
+from pathemb.evaluation.labels import evaluate_labels
 from pathemb.history import Comparison
 from pathemb.model import Model
 from pathemb.ranking.method import VECTORS
@@ -67,6 +68,10 @@ def evaluate(
         against: Another model of the same question.
         **options: Options of `load` and of the source's adapter, where they differ from the model's.
     """
+    if model.labels:
+        if against or vectors_only:
+            raise PathembError("--against and --vectors-only are for rankings. Evaluate each label model by itself.")
+        return evaluate_labels(model.graph, model.labels, source, **options)
     ks = _cut_offs(k)
     if against is not None:
         _check_same_question(model, against)

@@ -1,31 +1,23 @@
 """What a report says, as titled tables of plain text. The terminal, notebooks and the HTML page all show these."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from html import escape
 from typing import Any
 
 from pathemb.report.comparisons import label, of_comparison, of_group
+from pathemb.report.labels import label_sections
+from pathemb.report.section import Section as Section
 
 _ORDERS = {"time": "the latest", "links": "the latest, judged by their links", "random": "drawn at random"}
 _MOST_ROWS = 30
-
-
-@dataclass(frozen=True)
-class Section:
-    """`figures` lists the columns that hold numbers."""
-
-    title: str
-    columns: Sequence[str]
-    rows: Sequence[Sequence[str]]
-    figures: Sequence[int] = ()
-    note: str = ""
 
 
 def sections(facts: Mapping[str, Any]) -> Iterator[Section]:
     """From the JSON that describes a graph, a model or an evaluation."""
     if graph := facts.get("graph"):
         yield _graph(graph)
+    if labels := facts.get("labels"):
+        yield from label_sections(labels)
     if estimate := facts.get("estimate"):
         row = f"{estimate['bytes'] / 1e6:,.0f} MB", f"{max(estimate['seconds'], 1):,.0f} s"
         yield Section("Training would take about", ("Memory", "Time"), [row], (0, 1))

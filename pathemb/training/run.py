@@ -18,7 +18,7 @@ from pathemb.training.defaults import resolve
 from pathemb.training.estimate import check_memory
 from pathemb.training.objectives.choice import objectives_for, ranking_objective
 from pathemb.training.search import search_paths
-from pathemb.training.smoothing import Smoother, fill
+from pathemb.training.smoothing import Smoother, fill, revive
 from pathemb.training.start import Start
 from pathemb.training.trainer import Progress, Reporter, Trainer, uninterrupted
 from pathemb.training.validation import validate
@@ -119,6 +119,8 @@ class Run:
         ranking = objectives.ranking
         del objectives
         trainer.objectives = []  # Their tables make room for smoothing.
+        if self.settings.objective == "default" and not task:
+            revive(trainer.table[: len(trainer.trained), : self.settings.dim], trainer.trained, self.settings.seed)
         if self.settings.smoothing and self._start.smooths:
             self._smooth(trainer, stage)
         self.checkpoint.state.stage = None  # What follows changes the table in ways that cannot be resumed.
@@ -155,7 +157,7 @@ class Run:
                 stage.signs = smoother.begin()
         while smoother.wants_round(stage.record.smoothing_rounds, most_rounds):
             with uninterrupted():
-                smoother.average()
+                smoother.average(stage.signs)
                 stage.record.smoothing_rounds += 1
             self._on_progress(Progress("Smoothing", stage.record.smoothing_rounds, most_rounds))
         with uninterrupted():

@@ -4,13 +4,14 @@ from functools import cached_property
 
 import numpy as np
 
-from pathemb.arrays import Array, Matrix, aligned, compact, reciprocal, unit_rows
+from pathemb.arrays import Array, aligned, compact, reciprocal, row_norms, unit_rows
 from pathemb.features.pooling import add_neighbours
 from pathemb.graph import Graph
 from pathemb.graph.layout import Layout, degrees
 from pathemb.graph.metapath import hops_from
 from pathemb.machine import release_memory
 from pathemb.threads import ThreadPool
+from pathemb.training.neighbours import Side, doubts, sides_of
 
 _INERTIA = 0.5
 _DETAIL = 0.2
@@ -18,6 +19,7 @@ _EARLY_RANK = 4  # Directions left at which to stop, in the first third of the r
 _LATE_RANK = 12  # and after that.
 _BLOCK = 32_768
 FILL_ROUNDS = 4
+_VANISHED = 1e-9
 
 
 class Smoother:
@@ -48,33 +50,35 @@ class Smoother:
     def wants_round(self, done: int, most_rounds: int) -> bool:
         return wants_round(self._table[self._probes], done, most_rounds)
 
-    def average(self) -> None:
+    def average(self, signs: Array) -> None:
         """One round. It goes by blocks, so that no thread reads what another writes, and needs no second table."""
-        for node_type in self._graph.nodes:
+        for node_type, sides in self._sides.items():
             rows = self._layout[node_type]
+            factors = [self._factors[side.rows] * side.coherence(signs) for side in sides]
             for first in range(0, rows.stop - rows.start, _BLOCK):
-                self._average_block(node_type, first)
+                self._average_block(self._table[rows][first : first + _BLOCK], first, sides, factors)
             self._centre(rows)
 
     def finish(self, signs: Array) -> None:
+        doubt = doubts(self._graph)
+
         def add_detail(start: int, end: int) -> None:
-            self._table[start:end] = with_detail(self._table[start:end], signs[start:end])
+            rows = slice(start, end)
+            self._table[rows] = moved_aside(with_detail(self._table[rows], signs[rows]), doubt[rows])
 
         self._threads.split(add_detail, len(self._table), 2048)
 
     @cached_property
-    def _neighbours(self) -> dict[str, list[tuple[Matrix, slice]]]:
-        """For each node type, the matrix of each of its relations, and the rows of the other end."""
+    def _sides(self) -> dict[str, list[Side]]:
         graph = self._graph.uncached()
-        found = {name: [(hop.matrix, self._layout[hop.end]) for hop in hops_from(graph, name)] for name in graph.nodes}
+        found = {node_type: sides_of(graph, self._layout, node_type, self._factors) for node_type in graph.nodes}
         release_memory()
         return found
 
-    def _average_block(self, node_type: str, first: int) -> None:
-        block = self._table[self._layout[node_type]][first : first + _BLOCK]
+    def _average_block(self, block: Array, first: int, sides: list[Side], factors: list[Array]) -> None:
         sums = aligned(*block.shape)
-        for matrix, rows in self._neighbours[node_type]:
-            add_neighbours(matrix, self._factors[rows], self._table[rows], sums, self._threads, first)
+        for side, side_factors in zip(sides, factors, strict=True):
+            add_neighbours(side.matrix, side_factors, self._table[side.rows], sums, self._threads, first)
 
         def mix(start: int, end: int) -> None:
             block[start:end] = mixed(block[start:end], sums[start:end])
@@ -137,6 +141,25 @@ def with_detail(vectors: Array, signs: Array) -> Array:
     """Smoothed vectors, with a little of the signs that they started with."""
     detail = np.where(vectors != 0, np.unpackbits(signs, axis=1) - np.float32(0.5), np.float32(0))
     return unit_rows(vectors + _DETAIL * unit_rows(detail))
+
+
+def moved_aside(vectors: Array, doubt: Array) -> Array:
+    """Unit vectors, each moved along one shared direction by its `doubt`.
+
+    A film with one rating has little more than its rater's vector, and thousands of such films would crowd round the
+    well-known ones. Moved aside together, they keep what is known of them.
+    """
+    direction = unit_rows((vectors != 0).astype(np.float32))
+    return unit_rows(vectors + doubt[:, None] * direction)
+
+
+def revive(vectors: Array, trained: Array, seed: int) -> None:
+    """Gives a random direction to each trained vector that has shrunk to nothing.
+
+    That is the optimum where all nodes are alike, as in a triangle, but a vector of zeros has no cosines.
+    """
+    vanished = np.flatnonzero(trained & (row_norms(vectors) < _VANISHED))
+    vectors[vanished] = unit_rows(np.random.default_rng(seed).standard_normal((len(vanished), vectors.shape[1])))
 
 
 def neighbour_means(
