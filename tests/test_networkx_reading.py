@@ -256,6 +256,7 @@ ENTITIES = "".join(f'<!ENTITY e{n + 1} "{f"&e{n};" * 10}">' for n in range(9))
     ("name", "text", "cause"),
     [
         ("deep.json", "[" * 100_000, "nested"),
+        ("value.json", '{"nodes": [{"x": ' + "[" * 400 + "]" * 400 + '}], "edges": []}', "nested"),
         ("deep.gml", "graph [ " + "a [ " * 5000, "nested"),
         ("deep.graphml", graphml('<node id="a"><graph>' * 5000), "depth"),
         ("swells.gexf", f'<!DOCTYPE gexf [<!ENTITY e0 "x">{ENTITIES}]><gexf>&e9;</gexf>', "ntit"),

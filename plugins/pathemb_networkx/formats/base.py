@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date
+from itertools import chain
 from typing import Any, NamedTuple, TypeAlias
 
 import networkx as nx
@@ -15,6 +16,8 @@ from pathemb.plugin import examples
 
 Network: TypeAlias = "nx.Graph[Any]"
 Attributes: TypeAlias = dict[str, Any]
+
+MAX_JSON_DEPTH = 64
 
 
 class FormatError(ValueError):
@@ -130,6 +133,18 @@ def name_by_labels(network: Network) -> GraphFile:
 def _tell_apart(labels: Iterable[Any]) -> bool:
     listed = list(labels)
     return all(isinstance(label, str | int | float) for label in listed) and len(set(listed)) == len(listed)
+
+
+def parse_json(text: str) -> Any:
+    """As `json.loads`, within a depth that all later steps can follow."""
+    document = json.loads(text)
+    level = [document] if isinstance(document, dict | list) else []
+    for _ in range(MAX_JSON_DEPTH):
+        children = chain.from_iterable(each.values() if isinstance(each, dict) else each for each in level)
+        level = [child for child in children if isinstance(child, dict | list)]
+        if not level:
+            return document
+    raise FormatError(f"its JSON is nested more than {MAX_JSON_DEPTH} levels deep")
 
 
 def parse_number(text: str) -> int | float | str | None:

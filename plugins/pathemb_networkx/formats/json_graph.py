@@ -22,6 +22,7 @@ from pathemb_networkx.formats.base import (
     WritableFormat,
     as_text,
     build_network,
+    parse_json,
 )
 from pathemb_networkx.formats.content import decode_text
 
@@ -32,7 +33,7 @@ class JSON(WritableFormat):
     name = "JSON graph"
 
     def read(self, content: bytes) -> GraphFile:
-        layout = _layout(json.loads(decode_text(content)))
+        layout = _layout(parse_json(decode_text(content)))
         nodes = [layout.node(record, position) for position, record in enumerate(layout.nodes)]
         edges = [layout.edge(record) for record in layout.edges]
         network = build_network(nodes, _by_name(edges, nodes))

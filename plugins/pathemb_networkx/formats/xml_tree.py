@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 
 from lxml import etree
 
-from pathemb_networkx.formats.base import FormatError, as_text, parse_number
+from pathemb_networkx.formats.base import FormatError, as_text, parse_json, parse_number
 
 Element: TypeAlias = etree._Element
 Parser: TypeAlias = Callable[[str], Any]
@@ -117,8 +117,8 @@ def _parse_list(text: str, parse_part: Parser) -> list[Any]:
     """Lists are written ``["a", "b"]``, ``[a, b]`` or ``a|b``."""
     text = text.strip()
     if text.startswith("[") and text.endswith("]"):
-        with suppress(ValueError):
-            return list(json.loads(text))
+        with suppress(json.JSONDecodeError):
+            return list(parse_json(text))
         parts = re.findall(r"""\s*("[^"]*"|'[^']*'|[^,]+)""", text[1:-1])
         return [parse_part(part.strip().strip("\"'")) for part in parts]
     separator = next((mark for mark in "|;" if mark in text), ",")
