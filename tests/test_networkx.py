@@ -2,6 +2,7 @@
 
 from datetime import date, datetime
 from decimal import Decimal
+from pathlib import Path
 
 import networkx as nx
 import numpy as np
@@ -109,6 +110,18 @@ def test_a_write_spares_isolated_nodes_and_foreign_attributes_and_leaves_nothing
         1: 4,
         2: 4,
     }
+
+
+def test_the_vectors_of_another_task_are_replaced_only_with_overwrite(cli):
+    pathemb.convert("demo://60", "g.graphml")
+    train = ["train", "g.graphml", "--category", "Paper.venue", "--dim", 8, "--write", "g.graphml", "--json"]
+    for _ in range(2):
+        cli(*train, "--predict", "paper-author", "-o", "authors.pathemb").json()
+    citations = [*train, "--predict", "Paper-Paper", "-o", "citations.pathemb"]
+    assert cli(*citations).fails_with("another task", "Author")
+    assert not Path("citations.pathemb").exists()
+    cli(*citations, "--property", "citing").json()
+    cli(*citations, "--overwrite").json()
 
 
 def test_results_never_replace_the_attributes_that_identify_nodes():

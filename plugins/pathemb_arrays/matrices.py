@@ -8,9 +8,8 @@ from typing import Any
 import scipy.io
 from scipy import sparse
 
-from pathemb.plugin import Array, PathembError
+from pathemb.plugin import Array, File, PathembError
 from pathemb_arrays.edge_table import EdgeTable, Ends
-from pathemb_networkx.formats.content import decode_text, read_bytes
 
 # Network Repository writes one % for two.
 _BANNER = re.compile(r"%+ ?MatrixMarket", re.IGNORECASE)
@@ -47,13 +46,13 @@ def from_edge_index(edge_index: Array) -> EdgeTable:
 
 def is_matrix_market(path: Path) -> bool:
     """False for a plain edge file that only has the ending."""
-    return not path.is_file() or bool(_BANNER.search(read_bytes(path, 4096).replace(b"\0", b"").decode("latin-1")))
+    return not path.is_file() or bool(_BANNER.search(File(path).start[:4096].replace(b"\0", b"").decode("latin-1")))
 
 
 def read_matrix_market(path: Path) -> EdgeTable:
     """The nodes are numbered from 1, as in the file."""
     try:
-        content = _strictly_spelled(decode_text(read_bytes(path))).encode()
+        content = _strictly_spelled(str(File(path).as_utf8(), "utf-8")).encode()
         _, _, entry_count, *_ = scipy.io.mminfo(io.BytesIO(content))
         if entry_count > 2 * len(content):  # scipy makes room for them all before it reads any.
             raise ValueError(f"its size line promises {entry_count:,} entries, far more than it has")

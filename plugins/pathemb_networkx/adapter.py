@@ -9,7 +9,7 @@ from typing import Any
 import networkx as nx
 import numpy as np
 
-from pathemb.plugin import Adapter, Graph, Model, Provenance, Selection, Skipped, Written
+from pathemb.plugin import Adapter, Graph, Model, Provenance, Selection, Skipped, Written, task_of
 from pathemb_networkx import formats
 from pathemb_networkx.destination import Destination
 from pathemb_networkx.edges import Edges
@@ -29,7 +29,7 @@ class NetworkXAdapter(Adapter):
             ``type``; an empty name makes all edges one relation.
         key_attribute: The node attribute that holds a node's key. By default the key is the node itself.
         property: The node attribute that vectors are written to.
-        overwrite: Whether to replace an attribute of that name that pathemb did not write.
+        overwrite: Whether to replace an attribute of that name that is the user's own, or another task's.
         as_text: Whether to write each vector as one text, with spaces between its numbers, and not as an array.
             NetworkX can save only that as GraphML, GEXF or GML.
         weighted: False gives every edge the weight 1.
@@ -82,14 +82,15 @@ class NetworkXAdapter(Adapter):
         return Written([f"Wrote the graph to {path}."])
 
     def check_vectors(self, graph: Graph, dim: int, destination: Any) -> None:
+        task = task_of(graph)
         # A new file is tried without its edges, which take most of the time.
-        opened = Destination(destination, replace(graph, relations=()), self._options)
+        opened = Destination(destination, replace(graph, relations=()), task.predict if task else "", self._options)
         opened.check([self._property], overwrite=self._overwrite)
         opened.rehearse([self._property])
 
     def write_vectors(self, model: Model, destination: Any) -> Written:
         """A file that exists keeps all that it has, and gains the vectors. A new one gets the model's graph too."""
-        opened = Destination(destination, model.graph, self._options)
+        opened = Destination(destination, model.graph, model.settings.predict or "", self._options)
         opened.check([self._property], overwrite=self._overwrite)
         by_node: dict[Hashable, Any] = {}
         for node_type in model.graph.nodes:

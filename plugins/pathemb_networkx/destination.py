@@ -11,8 +11,7 @@ from pathemb.plugin import Graph, Keys, PathembError, check_writable, examples
 from pathemb_networkx import notes
 from pathemb_networkx.export import export_to_bytes
 from pathemb_networkx.formats import editing, write_bytes
-from pathemb_networkx.formats.base import Annotation
-from pathemb_networkx.formats.content import read_bytes
+from pathemb_networkx.formats.base import Annotation, Content
 from pathemb_networkx.nodes import Nodes
 from pathemb_networkx.source import Options, Source, as_path
 
@@ -20,13 +19,17 @@ ByNode = Mapping[Hashable, Any]
 
 
 class Destination:
-    """Where the results for `graph` go. A file that does not exist yet starts as an export of `graph`."""
+    """Where a model's results go. A file that does not exist yet starts as an export of the model's `graph`.
 
-    def __init__(self, place: Any, graph: Graph, options: Options) -> None:
+    `task` is what the model predicts, if anything.
+    """
+
+    def __init__(self, place: Any, graph: Graph, task: str, options: Options) -> None:
         self._path = None if isinstance(place, nx.Graph) else as_path(place)
-        self._content = b"" if self._path is None else _content(self._path, graph)
+        self._content = Content(b"") if self._path is None else _content(self._path, graph)
         self._source = Source.open(place, self._content)
         self._graph = graph
+        self._task = task
         self._nodes = Nodes(self._source, self._options_for_graph(options))
 
     def _options_for_graph(self, given: Options) -> Options:
@@ -50,7 +53,6 @@ class Destination:
 
     def check(self, attributes: Iterable[str], *, overwrite: bool) -> None:
         """Refuse attributes that are not pathemb's to set, and a graph that has none of the nodes."""
-        network = self._source.network
         identifying = {self._nodes.type_attribute, *(group.key_attribute for group in self._nodes.groups)}
         for attribute in attributes:
             if attribute in identifying or not self._allows(attribute):
@@ -58,12 +60,8 @@ class Destination:
                     f"The nodes of {self._source.name} cannot take results in an attribute called {attribute!r}. "
                     "Choose another with the option `property`."
                 )
-            taken = [node for node, values in network.nodes(data=True) if attribute in values]
-            if taken and not overwrite and attribute not in notes.written_attributes(network):
-                raise PathembError(
-                    f"Nodes such as {examples(taken, 3)} have an attribute {attribute!r} that pathemb did not write. "
-                    "Choose another with the option `property`, or allow it with `overwrite`."
-                )
+            if not overwrite:
+                self._check_free(attribute)
         if not any(self.find(node_type, keys) for node_type, keys in self._graph.nodes.items()):
             raise PathembError(
                 f"The model knows none of the nodes of {self._source.name}. Write to the graph that it was trained "
@@ -84,6 +82,22 @@ class Destination:
         else:
             write_bytes(self._path, self._edited(self._path, annotation))
 
+    def _check_free(self, attribute: str) -> None:
+        network = self._source.network
+        taken = [node for node, values in network.nodes(data=True) if attribute in values]
+        earlier_task = notes.task_of_attribute(network, attribute)
+        if attribute not in notes.written_attributes(network):
+            cause = "that pathemb did not write"
+        elif earlier_task not in ("", self._task):
+            cause = f"with the results of another task, {earlier_task}"
+        else:
+            return
+        if taken:
+            raise PathembError(
+                f"Nodes such as {examples(taken, 3)} have an attribute {attribute!r} {cause}. "
+                "Choose another with the option `property`, or allow it with `overwrite`."
+            )
+
     def _allows(self, attribute: str) -> bool:
         if self._path is None:
             return True
@@ -93,12 +107,12 @@ class Destination:
     def _annotation(self, columns: Mapping[str, ByNode]) -> Annotation:
         network = self._source.network
         values = {attribute: [by_node.get(node) for node in network] for attribute, by_node in columns.items()}
-        return Annotation(list(network), values, notes.written_note(network, columns))
+        return Annotation(list(network), values, notes.written_notes(network, columns, self._task))
 
     def _edited(self, path: Path, annotation: Annotation) -> bytes:
         with editing(path) as file_format:
             return file_format.annotate(self._content, annotation)
 
 
-def _content(path: Path, graph: Graph) -> bytes:
-    return read_bytes(path) if path.is_file() and path.stat().st_size else export_to_bytes(graph, path)
+def _content(path: Path, graph: Graph) -> Content:
+    return Content.of(path) if path.is_file() and path.stat().st_size else Content(export_to_bytes(graph, path))

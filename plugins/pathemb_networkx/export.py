@@ -12,7 +12,7 @@ import networkx as nx
 from pathemb.plugin import Graph, PathembError
 from pathemb_networkx import notes
 from pathemb_networkx.formats import editing
-from pathemb_networkx.formats.base import Annotation, Network
+from pathemb_networkx.formats.base import Annotation, Content, Network
 
 ByType = Mapping[str, Sequence[Hashable]]
 
@@ -40,7 +40,8 @@ def export_to_bytes(graph: Graph, path: Path) -> bytes:
         directed = any(relation.directed for relation in graph.relations)
         network: Network = nx.MultiDiGraph() if directed else nx.MultiGraph()
         _add_structure(graph, ids, network)
-        return file_format.annotate(file_format.skeleton(network), _attributes(graph, ids, keys, file_format.allows))
+        skeleton = Content(file_format.skeleton(network))
+        return file_format.annotate(skeleton, _attributes(graph, ids, keys, file_format.allows))
 
 
 def _add_structure(graph: Graph, ids: ByType, network: Network) -> None:

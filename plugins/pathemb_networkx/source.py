@@ -9,7 +9,7 @@ import networkx as nx
 
 from pathemb.plugin import PathembError, examples, unknown
 from pathemb_networkx.formats import read_file
-from pathemb_networkx.formats.base import GraphFile, Network
+from pathemb_networkx.formats.base import Content, GraphFile, Network
 
 _DIRECTIONS = {"directed", "undirected", "mutual", "mixed"}
 
@@ -36,7 +36,7 @@ class Source:
     file: GraphFile | None = None
 
     @classmethod
-    def open(cls, place: Any, content: bytes | None = None) -> "Source":
+    def open(cls, place: Any, content: Content | None = None) -> "Source":
         if isinstance(place, nx.Graph):
             return cls(place)
         path = as_path(place)

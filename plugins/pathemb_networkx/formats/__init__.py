@@ -8,9 +8,8 @@ from textwrap import shorten
 
 import networkx as nx
 
-from pathemb.plugin import PathembError, replacing
-from pathemb_networkx.formats.base import Format, GraphFile, WritableFormat
-from pathemb_networkx.formats.content import read_bytes
+from pathemb.plugin import File, PathembError, replacing
+from pathemb_networkx.formats.base import Content, Format, GraphFile, WritableFormat
 from pathemb_networkx.formats.gexf import GEXF
 from pathemb_networkx.formats.gml import GML
 from pathemb_networkx.formats.graphml import GraphML
@@ -40,14 +39,14 @@ def recognizes(path: Path) -> bool:
     if file_format is None or not path.is_file():
         return file_format is not None
     # Without its zero bytes, UTF-16 shows the same marks as the other encodings.
-    return file_format.recognizes(read_bytes(path, _START_BYTES).replace(b"\0", b"").decode("ascii", "ignore"))
+    return file_format.recognizes(File(path).start[:_START_BYTES].replace(b"\0", b"").decode("ascii", "ignore"))
 
 
-def read_file(path: Path, content: bytes | None = None) -> GraphFile:
+def read_file(path: Path, content: Content | None = None) -> GraphFile:
     """The graph in a file, whose `content` the caller may have at hand."""
     file_format = FORMATS[_ending(path)]
     with _reported(f"Cannot read {path} as {file_format.name}", "Correct the file, or export it again."):
-        return file_format.read(read_bytes(path) if content is None else content)
+        return file_format.read(content or Content.of(path))
 
 
 @contextmanager

@@ -7,12 +7,13 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date
 from itertools import chain
+from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
 import networkx as nx
 import numpy as np
 
-from pathemb.plugin import examples
+from pathemb.plugin import File, examples
 
 Network: TypeAlias = "nx.Graph[Any]"
 Attributes: TypeAlias = dict[str, Any]
@@ -22,6 +23,23 @@ MAX_JSON_DEPTH = 64
 
 class FormatError(ValueError):
     """Why some bytes are not a graph, or cannot hold one. The caller adds the file's name and the remedy."""
+
+
+@dataclass(frozen=True)
+class Content:
+    """A file's bytes, unzipped. Those that came from no `file` are in UTF-8."""
+
+    data: bytes
+    file: File | None = None
+
+    @classmethod
+    def of(cls, path: Path) -> "Content":
+        file = File(path)
+        return cls(bytes(file.contents()), file)
+
+    @property
+    def text(self) -> str:
+        return self.data.decode(self.file.encoding if self.file else "utf-8")
 
 
 @dataclass(frozen=True)
@@ -72,7 +90,7 @@ class Format(ABC):
         return True
 
     @abstractmethod
-    def read(self, content: bytes) -> GraphFile: ...
+    def read(self, content: Content) -> GraphFile: ...
 
 
 class WritableFormat(Format):
@@ -87,7 +105,7 @@ class WritableFormat(Format):
         """A file with the edges of `network`, and its nodes in order but without their attributes."""
 
     @abstractmethod
-    def annotate(self, content: bytes, annotation: Annotation) -> bytes:
+    def annotate(self, content: Content, annotation: Annotation) -> bytes:
         """The same file with the annotation in it. All else stays, whether or not pathemb understands it."""
 
 

@@ -17,6 +17,7 @@ from pathemb_networkx.formats import xml_tree
 from pathemb_networkx.formats.base import (
     Annotation,
     Attributes,
+    Content,
     Edge,
     GraphFile,
     Network,
@@ -34,8 +35,8 @@ _TIMES = ("start", "end", "timestamp")
 class GEXF(WritableFormat):
     name = "GEXF"
 
-    def read(self, content: bytes) -> GraphFile:
-        root = xml_tree.parse(content, "gexf", keep_comments=False)
+    def read(self, content: Content) -> GraphFile:
+        root = xml_tree.parse(content.data, "gexf", keep_comments=False)
         graph = xml_tree.first_graph(root)
         skipped: Counter[str] = Counter()
         node_decoder = _Decoder(graph, "node", skipped)
@@ -55,8 +56,8 @@ class GEXF(WritableFormat):
         _remove_attribute(xml_tree.first_graph(root), "edge", "networkx_key")  # It only repeats the edge's id.
         return xml_tree.serialize(root)
 
-    def annotate(self, content: bytes, annotation: Annotation) -> bytes:
-        root = xml_tree.parse(content, "gexf", keep_comments=True)
+    def annotate(self, content: Content, annotation: Annotation) -> bytes:
+        root = xml_tree.parse(content.data, "gexf", keep_comments=True)
         graph = xml_tree.first_graph(root)
         nodes = xml_tree.node_elements(_child(graph, "nodes", before=graph.find("{*}edges")), annotation.nodes)
         for name, values in annotation.columns.items():

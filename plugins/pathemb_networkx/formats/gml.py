@@ -11,6 +11,7 @@ from networkx.readwrite.gml import LIST_START_VALUE
 
 from pathemb_networkx.formats.base import (
     Annotation,
+    Content,
     FormatError,
     GraphFile,
     Network,
@@ -18,7 +19,6 @@ from pathemb_networkx.formats.base import (
     as_text,
     name_by_labels,
 )
-from pathemb_networkx.formats.content import decode_text
 
 # An entry, the end of a list, a comment, or a stray word that NetworkX will complain of.
 _TOKEN = re.compile(
@@ -31,8 +31,8 @@ _STRUCTURE = ("id", "label", "source", "target")
 class GML(WritableFormat):
     name = "GML"
 
-    def read(self, content: bytes) -> GraphFile:
-        text = _TOKEN.sub(_for_networkx, decode_text(content))
+    def read(self, content: Content) -> GraphFile:
+        text = _TOKEN.sub(_for_networkx, content.text)
         return name_by_labels(nx.parse_gml(re.split(r"\r\n?|\n", text), label="id"))
 
     def allows(self, attribute: str) -> bool:
@@ -41,9 +41,9 @@ class GML(WritableFormat):
     def skeleton(self, network: Network) -> bytes:
         return "".join(f"{line}\n" for line in nx.generate_gml(network)).encode()
 
-    def annotate(self, content: bytes, annotation: Annotation) -> bytes:
+    def annotate(self, content: Content, annotation: Annotation) -> bytes:
         # Latin-1 maps bytes to characters one to one, so the file keeps whatever encoding it has.
-        text = content.decode("latin-1")
+        text = content.data.decode("latin-1")
         graph, nodes = _locate(text)
         if len(nodes) != len(annotation.nodes):
             raise FormatError("GML in UTF-16 cannot be edited")

@@ -13,6 +13,7 @@ from pathemb_networkx.formats import xml_tree
 from pathemb_networkx.formats.base import (
     Annotation,
     Attributes,
+    Content,
     Edge,
     GraphFile,
     Network,
@@ -26,9 +27,9 @@ from pathemb_networkx.formats.xml_tree import Element, add_child, required
 class GraphML(WritableFormat):
     name = "GraphML"
 
-    def read(self, content: bytes) -> GraphFile:
+    def read(self, content: Content) -> GraphFile:
         """The nodes and edges of the first graph, and of all the graphs that are nested in it."""
-        root = xml_tree.parse(content, "graphml", keep_comments=False)
+        root = xml_tree.parse(content.data, "graphml", keep_comments=False)
         graph = xml_tree.first_graph(root)
         decoder = _Decoder(root)
         nodes = [Node(required(node, "id"), decoder.attributes(node, "node")) for node in graph.iter("{*}node")]
@@ -58,8 +59,8 @@ class GraphML(WritableFormat):
         nx.write_graphml(network, file)
         return file.getvalue()
 
-    def annotate(self, content: bytes, annotation: Annotation) -> bytes:
-        root = xml_tree.parse(content, "graphml", keep_comments=True)
+    def annotate(self, content: Content, annotation: Annotation) -> bytes:
+        root = xml_tree.parse(content.data, "graphml", keep_comments=True)
         graph = xml_tree.first_graph(root)
         nodes = xml_tree.node_elements(graph, annotation.nodes)
         for name, values in annotation.columns.items():

@@ -14,6 +14,7 @@ from pathemb.plugin import examples
 from pathemb_networkx.formats.base import (
     Annotation,
     Attributes,
+    Content,
     Edge,
     FormatError,
     GraphFile,
@@ -24,7 +25,6 @@ from pathemb_networkx.formats.base import (
     build_network,
     parse_json,
 )
-from pathemb_networkx.formats.content import decode_text
 
 Record = dict[str, Any]
 
@@ -32,8 +32,8 @@ Record = dict[str, Any]
 class JSON(WritableFormat):
     name = "JSON graph"
 
-    def read(self, content: bytes) -> GraphFile:
-        layout = _layout(parse_json(decode_text(content)))
+    def read(self, content: Content) -> GraphFile:
+        layout = _layout(parse_json(content.text))
         nodes = [layout.node(record, position) for position, record in enumerate(layout.nodes)]
         edges = [layout.edge(record) for record in layout.edges]
         network = build_network(nodes, _by_name(edges, nodes))
@@ -46,8 +46,8 @@ class JSON(WritableFormat):
     def skeleton(self, network: Network) -> bytes:
         return json.dumps(nx.node_link_data(network, edges="edges")).encode()
 
-    def annotate(self, content: bytes, annotation: Annotation) -> bytes:
-        text = decode_text(content)
+    def annotate(self, content: Content, annotation: Annotation) -> bytes:
+        text = content.text
         document = json.loads(text, object_pairs_hook=_without_repeats)
         layout = _layout(document)
         for name in annotation.nodes[len(layout.nodes) :]:  # Only edges mention it.

@@ -6,8 +6,7 @@ from collections.abc import Iterator
 
 import networkx as nx
 
-from pathemb_networkx.formats.base import Format, FormatError, GraphFile, Network
-from pathemb_networkx.formats.content import decode_text
+from pathemb_networkx.formats.base import Content, Format, FormatError, GraphFile, Network
 
 _NO_COMMENTS = "\n"  # NetworkX would otherwise cut a name such as C# short.
 
@@ -17,7 +16,7 @@ class AdjacencyList(Format):
 
     name = "adjacency list"
 
-    def read(self, content: bytes) -> GraphFile:
+    def read(self, content: Content) -> GraphFile:
         lines = [line for _, line in _lines(content)]
         if any(line.endswith("}") for line in lines):
             network = nx.parse_multiline_adjlist(iter(lines), comments=_NO_COMMENTS, create_using=nx.MultiDiGraph)
@@ -37,7 +36,7 @@ class EdgeList(Format):
     def recognizes(self, start: str) -> bool:
         return bool(re.search(r"""[\s,;|]\{(\}|['"].*\})\s*$""", start, re.MULTILINE))
 
-    def read(self, content: bytes) -> GraphFile:
+    def read(self, content: Content) -> GraphFile:
         network: Network = nx.MultiDiGraph()
         for number, line in _lines(content):
             ends, brace, attributes = line.partition("{")
@@ -63,9 +62,9 @@ def _literal_dict(text: str, line_number: int) -> dict[str, object]:
         raise FormatError(f"the attributes on line {line_number} are not a dict of plain values") from error
 
 
-def _lines(content: bytes) -> Iterator[tuple[int, str]]:
+def _lines(content: Content) -> Iterator[tuple[int, str]]:
     """The numbered lines that are neither blank nor comments. A name such as #tag opens no comment."""
-    lines = re.split(r"\r\n?|\n", decode_text(content))
+    lines = re.split(r"\r\n?|\n", content.text)
     # write_adjlist begins with the command that ran it, right after the #, and then the time.
     has_header = len(lines) > 1 and lines[1].startswith("# GMT")
     for number, line in enumerate(map(str.strip, lines), 1):

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from pathemb_networkx.formats.base import (
     Attributes,
+    Content,
     Edge,
     Format,
     FormatError,
@@ -21,7 +22,6 @@ from pathemb_networkx.formats.base import (
     name_by_labels,
     parse_number,
 )
-from pathemb_networkx.formats.content import decode_text
 
 MAX_VERTICES = 10_000_000  # A heading alone can ask for any number.
 _LINK_SECTIONS = ("arcs", "edges", "arcslist", "edgeslist", "matrix")
@@ -49,9 +49,9 @@ class Pajek(Format):
     def recognizes(self, start: str) -> bool:
         return bool(re.search(r"^[ \t]*\*(vertices|network|arcs|edges)", start, re.IGNORECASE | re.MULTILINE))
 
-    def read(self, content: bytes) -> GraphFile:
+    def read(self, content: Content) -> GraphFile:
         """The first network, with the partitions and vectors that have a value for each of its vertices."""
-        objects = _objects(decode_text(content))
+        objects = _objects(content.text)
         network = next((sections for sections in objects if sections[0].keyword in ("network", "vertices")), [])
         vertices = next((section for section in network if section.keyword == "vertices"), None)
         if vertices is None:
