@@ -5,9 +5,12 @@ version, and the XXH3 checksum of everything before the footer.
 """
 
 import json
+import math
 import mmap
 import os
 import struct
+import sys
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -25,6 +28,18 @@ _MAGIC = b"\x89pathemb\r\n\x1a\n"
 _FOOTER = struct.Struct("<QQQ")
 _ALIGNMENT = 64
 _ARRAY = "\0array"
+_BYTES_AT_ONCE = 16 << 20
+# Linux refuses a private mapping that is larger than its memory, unless told to reserve none. Python names the flag
+# only from 3.13 on.
+_NO_RESERVE = 0x4000 if sys.platform == "linux" else 0
+
+
+class Pieces:
+    """A table of float32 that is never whole in memory. It is saved a few `rows` at a time, and opens as an array."""
+
+    def __init__(self, shape: tuple[int, int], rows: Iterable[Array]) -> None:
+        self.shape = shape
+        self.rows = rows
 
 
 @dataclass(frozen=True)
@@ -65,15 +80,23 @@ class _Writer:
         self.checksum.update(data)
         self._written += self._file.write(data)
 
-    def store(self, array: Array) -> dict[str, Any]:
+    def store(self, array: Array | Pieces) -> dict[str, Any]:
         """Writes an array unless it is there already, and returns the JSON that points to it."""
+        if isinstance(array, Pieces):
+            return {_ARRAY: self._put_array(array.rows, np.dtype(np.float32), array.shape)}
         identity = array.ctypes.data, array.dtype, array.shape, array.strides
         if identity not in self._stored:
-            self.put(bytes(-self._written % _ALIGNMENT))
-            self._stored[identity] = array, [self._written, array.dtype.str, array.shape]
-            self.put(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
+            self._stored[identity] = array, self._put_array([array], array.dtype, array.shape)
         _, place = self._stored[identity]
         return {_ARRAY: place}
+
+    def _put_array(self, pieces: Iterable[Array], dtype: np.dtype[Any], shape: tuple[int, ...]) -> list[Any]:
+        self.put(bytes(-self._written % _ALIGNMENT))
+        start = self._written
+        for piece in pieces:
+            self.put(np.ascontiguousarray(piece, dtype).reshape(-1).view(np.uint8).data)
+        assert self._written - start == math.prod(shape) * dtype.itemsize
+        return [start, dtype.str, shape]
 
 
 def save(path: FilePath, document: dict[str, Any]) -> None:
@@ -92,7 +115,7 @@ def load(path: FilePath) -> Archive:
     damaged = PathembError(f"{path} is damaged or cut short: its checksum does not match. Restore it, or train again.")
     end = max(len(memory) - _FOOTER.size, 0)
     length, version, checksum = _FOOTER.unpack(bytes(memory[end:]).ljust(_FOOTER.size))
-    if xxhash.xxh3_64_intdigest(memory[:end]) != checksum or not 0 < length <= end:
+    if _checksum(memory, end) != checksum or not 0 < length <= end:
         raise damaged
 
     def restore(value: dict[str, Any]) -> Any:
@@ -127,6 +150,16 @@ def content_of(path: Path) -> str | None:
         return None
 
 
+def _checksum(memory: memoryview, end: int) -> int:
+    """Of the bytes before `end`. A mapped file's pages are let go on the way, or opening would take all its size."""
+    checksum = xxhash.xxh3_64()
+    for start in range(0, end, _BYTES_AT_ONCE):
+        checksum.update(memory[start : min(start + _BYTES_AT_ONCE, end)])
+        if isinstance(memory.obj, mmap.mmap):
+            memory.obj.madvise(mmap.MADV_DONTNEED, start, _BYTES_AT_ONCE)
+    return checksum.intdigest()
+
+
 def _read(path: Path) -> tuple[memoryview, MappedFile | None]:
     try:
         with path.open("rb") as file:
@@ -134,7 +167,7 @@ def _read(path: Path) -> tuple[memoryview, MappedFile | None]:
                 raise PathembError(f"{path} is not a pathemb file. `pathemb train` writes one.")
             status = os.fstat(file.fileno())
             if status.st_size > LARGEST_COPY and os.name != "nt":
-                memory = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY)
+                memory = mmap.mmap(file.fileno(), 0, mmap.MAP_PRIVATE | _NO_RESERVE)
                 return memoryview(memory), MappedFile(path.resolve(), status)
             copy = aligned(status.st_size // 4 + 1).view(np.uint8).data
             file.seek(0)

@@ -1,0 +1,112 @@
+"""A Dask cluster, checked before it is trusted with hours of work."""
+
+import warnings
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import CancelledError
+from contextlib import contextmanager, suppress
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from dask.delayed import delayed
+from distributed import Client, KilledWorker
+from distributed.versions import VersionMismatchWarning
+
+import pathemb
+from pathemb.errors import PathembError
+from pathemb.machine import free_memory, processors
+
+Lazy: TypeAlias = Any  # A result that Dask has yet to compute, or keeps on the cluster.
+
+PATIENCE_SECONDS = 10
+
+
+class Cluster:
+    """The workers that a scheduler has now. Each thread of a worker is a slot, which runs one task at a time.
+
+    Attributes:
+        slots: How many there are.
+        slot_bytes: The memory of the smallest.
+        threads: How many threads a task may use: a slot's share of its machine's processors.
+    """
+
+    def __init__(self, client: Client) -> None:
+        self._client = client
+        with suppress(TimeoutError):
+            client.wait_for_workers(1, PATIENCE_SECONDS)
+        workers = client.scheduler_info(n_workers=-1)["workers"]
+        if not workers:
+            raise PathembError("The Dask scheduler has no workers. Start some with `dask worker ADDRESS --nthreads 1`.")
+        self._check_versions()
+
+        slots_of_host: Counter[str] = Counter()
+        for worker in workers.values():
+            slots_of_host[worker["host"]] += worker["nthreads"]
+        self.slots = slots_of_host.total()
+        host_slots = {address: slots_of_host[worker["host"]] for address, worker in workers.items()}
+        self.threads = min(max(count // host_slots[name], 1) for name, count in self._ask(processors, workers).items())
+        self.slot_bytes = min(
+            workers[name]["memory_limit"] // workers[name]["nthreads"] or free // host_slots[name]  # 0 is no limit.
+            for name, free in self._ask(free_memory, workers).items()
+        )
+
+    def check_shares(self, file: Path) -> None:
+        """Refuse a cluster in which some worker cannot see a file that the client has written."""
+        blind = [address for address, exists in self._client.run(file.exists).items() if not exists]
+        if blind:
+            raise PathembError(
+                f"The worker {blind[0]} cannot see the graph in {file.parent}. Put the model (-o) on a file system "
+                "that every worker has at the same path."
+            )
+
+    def keep(self, tasks: Sequence[Lazy]) -> list[Lazy]:
+        """Starts tasks whose results stay on the cluster, for as long as the client refers to them."""
+        return list(self._client.persist(list(tasks)))
+
+    def compute(self, *results: Any) -> Any:
+        """Waits for some results, each of which is lazy or a list of lazy ones."""
+        try:
+            return self._client.compute(delayed(list(results))).result()
+        except KilledWorker as error:
+            raise PathembError(
+                "One task has killed several workers, most likely for want of memory. Give the workers more, and "
+                "repeat the command to resume."
+            ) from error
+        except CancelledError as error:
+            raise PathembError("The Dask scheduler has gone. Start it, and repeat the command to resume.") from error
+
+    def _ask(self, question: Callable[[], int], workers: Iterable[str]) -> dict[str, int]:
+        return dict(self._client.run(question, workers=list(workers)))
+
+    def _check_versions(self) -> None:
+        """The scheduler needs pathemb too, since it unpacks the tasks."""
+        answers = self._client.run(version, "pathemb", on_error="return")
+        found = {f"worker {address}": answer for address, answer in answers.items()}
+        try:
+            found["scheduler"] = self._client.run_on_scheduler(version, "pathemb")
+        except ImportError as error:
+            found["scheduler"] = error
+        for name, answer in found.items():
+            if answer != pathemb.__version__:
+                has = f"pathemb {answer}" if isinstance(answer, str) else "no pathemb"
+                raise PathembError(f"The {name} has {has}. Install pathemb {pathemb.__version__} there, as here.")
+
+
+@contextmanager
+def connect(scheduler: str | Client) -> Iterator[Client]:
+    """A client of the scheduler at an address. One that the caller has made stays open."""
+    if isinstance(scheduler, Client):
+        yield scheduler
+        return
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", VersionMismatchWarning)  # About other packages, which may well differ.
+            client = Client(scheduler, timeout=PATIENCE_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise PathembError(
+            f"No Dask scheduler answers at {scheduler}. Start one with `dask scheduler`, and give the address that it "
+            "prints, as in tcp://10.0.0.5:8786."
+        ) from error
+    with client:
+        yield client

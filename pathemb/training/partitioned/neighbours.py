@@ -1,0 +1,191 @@
+"""Smoothing and filling on a table in partitions. They take the steps of `training.smoothing`, a block at a time.
+
+A block's neighbours lie in every partition, so its task goes through their files one after another. The types take
+turns, as on one machine, and each sees what those before it have become.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from dask.delayed import delayed
+
+from pathemb.arrays import Array, Matrix, aligned, compact, keep_cells
+from pathemb.features.pooling import add_neighbours
+from pathemb.graph import Graph
+from pathemb.graph.layout import Layout
+from pathemb.graph.metapath import hops_from
+from pathemb.threads import ThreadPool
+from pathemb.training import smoothing
+from pathemb.training.partitioned.cluster import Cluster, Lazy
+from pathemb.training.partitioned.folder import Folder, StoredTable, map_array, write_array
+from pathemb.training.partitioned.partitions import Block, Partitioning
+
+_ROWS_AT_ONCE = 1024
+
+
+class Links(NamedTuple):
+    """A block's edges along one hop. The columns are all the nodes of the type `end`."""
+
+    end: str
+    matrix: Matrix
+
+
+@dataclass(frozen=True)
+class BlockSteps:
+    """The tasks that run on workers. They read the blocks of `table`, and the file that marks the `trained` nodes."""
+
+    table: StoredTable
+    trained: Path
+    threads: int
+
+    def averaged(self, block: Block, links: Sequence[Links], factors: Path) -> Array:
+        """The block's vectors, moved towards their neighbours'."""
+        sums, _ = self._neighbour_sums(block, links, map_array(factors))
+        return self._by_rows(smoothing.mixed, sums, self.table.read(block), sums)
+
+    def total(self, block: Block, vectors: Array) -> Array:
+        """The sum of the trained ones among a block's `vectors`."""
+        return np.asarray(np.einsum("i,ij->j", self._is_trained(block).astype(np.float32), vectors))
+
+    def centred(self, block: Block, vectors: Array, total: Array, count: int) -> Array:
+        def centre(some: Array, trained: Array) -> Array:
+            return smoothing.centred(some, trained, total, count)
+
+        return self._by_rows(centre, np.empty_like(vectors), vectors, self._is_trained(block))
+
+    def with_detail(self, block: Block, signs: StoredTable) -> Array:
+        vectors = self.table.read(block)
+        return self._by_rows(smoothing.with_detail, vectors, vectors, signs.read(block))
+
+    def filled(self, block: Block, links: Sequence[Links]) -> tuple[Array, Array]:
+        """The block with the mean of its trained neighbours for each untrained node that has some; and their rows."""
+        vectors = self.table.read(block)
+        sums, weights = self._neighbour_sums(block, links, map_array(self.trained))
+        is_filled = (weights > 0) & ~self._is_trained(block)
+        np.divide(sums, weights[:, None], out=vectors, where=is_filled[:, None])
+        return vectors, self.table.partitioning.rows(block)[is_filled]
+
+    def _is_trained(self, block: Block) -> Array:
+        return np.asarray(map_array(self.trained)[self.table.partitioning.rows(block)])
+
+    def _neighbour_sums(self, block: Block, links: Sequence[Links], factors: Array) -> tuple[Array, Array]:
+        """The weighted sum of each node's neighbours, and the sum of the weights. Each row has one of the `factors`."""
+        partitioning = self.table.partitioning
+        sums = aligned(*self.table.read(block).shape)
+        weights = np.zeros(len(sums), np.float32)
+        with ThreadPool(self.threads) as threads:
+            for end, matrix in links:
+                weights += matrix @ factors[partitioning.first_row(end) :][: matrix.shape[1]]
+                partitions, places = partitioning.locate(end, matrix.indices)
+                by_place = Matrix((matrix.data, places, matrix.indptr), shape=matrix.shape)
+                for other in partitioning.blocks_of(end):
+                    edges = keep_cells(by_place, partitions == other.partition)
+                    other_factors = factors[partitioning.rows(other)].astype(np.float32)
+                    add_neighbours(edges, other_factors, self.table.read(other), sums, threads)
+        return sums, weights
+
+    def _by_rows(self, step: Callable[..., Array], out: Array, *inputs: Array) -> Array:
+        """Applies a step to a few rows at a time, so that its temporary arrays stay small."""
+
+        def apply(start: int, end: int) -> None:
+            out[start:end] = step(*(each[start:end] for each in inputs))
+
+        with ThreadPool(self.threads) as threads:
+            threads.split(apply, len(out), _ROWS_AT_ONCE)
+        return out
+
+
+class NeighbourRounds:
+    """Makes the Dask graphs on the client. Each block's edges stay on the cluster for as long as this lives.
+
+    Every method takes the table, and returns it as it is afterwards. Filling marks its nodes in `trained`.
+    """
+
+    def __init__(self, cluster: Cluster, folder: Folder, graph: Graph, trained: Array, threads: int) -> None:
+        self._cluster = cluster
+        self._folder = folder
+        self._graph = graph
+        self._trained = trained
+        self._threads = threads
+        self._links: dict[Block, list[Lazy]] = {}
+
+    def begin(self, table: StoredTable, signs: StoredTable) -> StoredTable:
+        """Centres the vectors, and writes their `signs`."""
+        steps = self._steps(table)
+        after = table.relabelled("centred")
+        writes = []
+        for node_type in self._graph.nodes:
+            blocks = {block: delayed(table.read)(block) for block in table.partitioning.blocks_of(node_type)}
+            for block, vectors in self._centred(steps, node_type, blocks).items():
+                writes.append(delayed(after.write)(block, vectors))
+                writes.append(delayed(signs.write)(block, delayed(smoothing.signs_of)(vectors)))
+        self._cluster.compute(writes)
+        return after
+
+    def average(self, table: StoredTable, label: str) -> StoredTable:
+        """One round of smoothing."""
+        factors = write_array(self._folder.path / "factors.npy", smoothing.neighbour_factors(self._graph))
+        for node_type in self._graph.nodes:
+            steps = self._steps(table)
+            links = self._links_of(table.partitioning, node_type)
+            blocks = {block: delayed(steps.averaged)(block, own, factors) for block, own in links.items()}
+            table = table.relabelled(label, [node_type])
+            self._cluster.compute(_writes(table, self._centred(steps, node_type, blocks).items()))
+        return table
+
+    def finish(self, table: StoredTable, signs: StoredTable) -> StoredTable:
+        """Adds the `signs` back."""
+        steps = self._steps(table)
+        after = table.relabelled("smoothed")
+        blocks = ((block, delayed(steps.with_detail)(block, signs)) for block in table.partitioning.blocks)
+        self._cluster.compute(_writes(after, blocks))
+        return after
+
+    def fill(self, table: StoredTable, node_type: str, label: str) -> StoredTable:
+        """Gives each untrained node of a type the mean of its neighbours that are trained."""
+        steps = self._steps(table)
+        after = table.relabelled(label, [node_type])
+        writes = []
+        filled = []
+        for block, own in self._links_of(table.partitioning, node_type).items():
+            vectors, rows = delayed(steps.filled, nout=2)(block, own)
+            writes.append(delayed(after.write)(block, vectors))
+            filled.append(rows)
+        filled, _ = self._cluster.compute(filled, writes)
+        self._trained[np.concatenate(filled)] = True
+        return after
+
+    def _steps(self, table: StoredTable) -> BlockSteps:
+        """A name is never used for two contents, since another machine may still have the first in its cache."""
+        path = self._folder.path / f"trained{np.count_nonzero(self._trained)}.npy"
+        return BlockSteps(table, path if path.exists() else write_array(path, self._trained), self._threads)
+
+    def _centred(self, steps: BlockSteps, node_type: str, blocks: dict[Block, Lazy]) -> dict[Block, Lazy]:
+        total = delayed(sum)([delayed(steps.total)(block, vectors) for block, vectors in blocks.items()])
+        count = np.count_nonzero(self._trained[Layout(self._graph)[node_type]])
+        return {block: delayed(steps.centred)(block, vectors, total, count) for block, vectors in blocks.items()}
+
+    def _links_of(self, partitioning: Partitioning, node_type: str) -> dict[Block, list[Lazy]]:
+        blocks = partitioning.blocks_of(node_type)
+        if blocks[0] not in self._links:
+            self._links |= {block: [] for block in blocks}
+            for number, _ in enumerate(hops_from(self._graph, node_type)):
+                cut = delayed(_cut_hop)(self._folder, partitioning, node_type, number)
+                kept = self._cluster.keep([cut[block.partition] for block in blocks])
+                for block, links in zip(blocks, kept, strict=True):
+                    self._links[block].append(links)
+        return {block: self._links[block] for block in blocks}
+
+
+def _cut_hop(folder: Folder, partitioning: Partitioning, node_type: str, number: int) -> list[Links]:
+    """The edges of each block of a type, along the hop with this `number`."""
+    hop = list(hops_from(folder.read_graph(), node_type))[number]
+    matrix = hop.matrix
+    return [Links(hop.end, compact(matrix[partitioning.nodes(block)])) for block in partitioning.blocks_of(node_type)]
+
+
+def _writes(table: StoredTable, blocks: Iterable[tuple[Block, Lazy]]) -> list[Lazy]:
+    return [delayed(table.write)(block, vectors) for block, vectors in blocks]

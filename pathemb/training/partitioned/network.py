@@ -1,0 +1,186 @@
+"""The network objective on a table in partitions.
+
+In each turn, the partitions pair off into buckets. A task joins a bucket's blocks into a small table and trains it with
+the ordinary objective. No two buckets of a turn share a partition, so they run side by side. What they do share, the
+small node types and the paths' parameters, is averaged after the turn.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain
+from statistics import fmean
+from typing import Any, NamedTuple
+
+import numpy as np
+from dask.delayed import delayed
+from dask.sizeof import sizeof
+
+from pathemb.arrays import Array, aligned, width_of
+from pathemb.errors import PathembError
+from pathemb.history import Parameter
+from pathemb.kernels import draws
+from pathemb.settings import ResolvedSettings
+from pathemb.threads import ThreadPool
+from pathemb.training.objectives.base import Chunk
+from pathemb.training.objectives.network import ChannelObjective
+from pathemb.training.partitioned.cluster import Cluster, Lazy
+from pathemb.training.partitioned.folder import Folder, StoredTable
+from pathemb.training.partitioned.pairs import Dealer, PathWays, listed_count, path_ways
+from pathemb.training.partitioned.partitions import Block, Bucket, Partitioning
+from pathemb.training.partitioned.sizing import PAIR_BYTES, turn_count
+from pathemb.training.sampling.channels import Channel
+from pathemb.training.sampling.paths import PathSampler
+
+_TURNS_PER_ROUND = 4
+_LEAST_DEALT_BYTES = 32 << 20  # A task that draws fewer pairs is not worth its scheduling.
+_LARGEST_VALUE = 1e12
+
+# Dask spills by size, and cannot see into a dataclass.
+sizeof.register(PathSampler, lambda sampler: sizeof(vars(sampler)))  # type: ignore[no-untyped-call]
+
+
+class Common(NamedTuple):
+    """What all buckets train: the `blocks` of the small types, and the parameters. Also their samples and losses."""
+
+    blocks: Mapping[Block, Array]
+    parameters: Mapping[str, Parameter]
+    samples: int
+    losses: Mapping[str, float]
+
+
+@dataclass(frozen=True)
+class BucketTrainer:
+    """The tasks that run on workers. None changes its inputs, so Dask may run any of them again."""
+
+    partitioning: Partitioning
+    settings: ResolvedSettings
+
+    def start(self, block: Block) -> Array:
+        """A block's random starting vectors."""
+        dim = self.settings.dim
+        vectors = aligned(self.partitioning.length(block), width_of(dim))
+        random = np.random.default_rng([self.settings.seed, self.partitioning.blocks.index(block)])
+        draws.fill_uniform(vectors, 0, len(vectors), dim, 0.5 / dim, int(random.integers(2**62)))
+        return vectors
+
+    def train(
+        self, bucket: Bucket, chunk: Chunk, own: Mapping[Block, Array], common: Common, dealt: list[list[Channel]]
+    ) -> tuple[dict[Block, Array], Common]:
+        """Trains a bucket's `own` blocks and a copy of the `common` part on its pairs, and returns both."""
+        channels = list(chain.from_iterable(dealt))
+        samples = sum(map(listed_count, channels))
+        if not samples:
+            return dict(own), common._replace(samples=0, losses={})
+        layout = self.partitioning.layout(bucket)
+        table = aligned(max(rows.stop for rows in layout.values()), width_of(self.settings.dim))
+        for block, vectors in {**own, **common.blocks}.items():
+            table[layout[block]] = vectors
+
+        objective = ChannelObjective(channels, self.settings, samples * chunk.count)  # This chunk's share is all.
+        for name, parameter in common.parameters.items():
+            objective.parameters[name].values[:] = parameter.values
+        with ThreadPool(self.settings.threads) as threads:
+            threads.do(objective.prepare(chunk))
+            losses = objective.train(table, chunk, threads, [])
+        if not -_LARGEST_VALUE < table.min() <= table.max() < _LARGEST_VALUE:
+            raise PathembError(
+                "Training diverged, so no model was saved. The learning rate is too high for this graph "
+                f"(network_rate is {self.settings.network_rate:g}): try half of it."
+            )
+        small = {block: table[layout[block]].copy() for block in common.blocks}
+        return {block: table[layout[block]] for block in own}, Common(small, objective.parameters, samples, losses)
+
+
+def averaged(copies: Sequence[Common]) -> Common:
+    """The common part after a turn, from each bucket's copy."""
+    trained = [copy for copy in copies if copy.samples] or copies
+    blocks = {block: np.mean([copy.blocks[block] for copy in trained], axis=0) for block in trained[0].blocks}
+    parameters = {
+        name: replace(parameter, values=np.mean([copy.parameters[name].values for copy in trained], axis=0))
+        for name, parameter in trained[0].parameters.items()
+    }
+    names = dict.fromkeys(name for copy in trained for name in copy.losses)
+    losses = {name: fmean(copy.losses[name] for copy in trained if name in copy.losses) for name in names}
+    return Common(blocks, parameters, sum(copy.samples for copy in trained), losses)
+
+
+class NetworkRounds:
+    """Makes each round's Dask graph on the client. The paths' samplers stay on the cluster for as long as this lives.
+
+    Attributes:
+        turns: How many the run has.
+        reached: Marks the nodes that some path trains.
+    """
+
+    def __init__(
+        self, cluster: Cluster, folder: Folder, partitioning: Partitioning, settings: ResolvedSettings
+    ) -> None:
+        self._cluster = cluster
+        self._partitioning = partitioning
+        self._settings = settings
+        self._trainer = BucketTrainer(partitioning, settings)
+        self._node_count = sum(partitioning.sizes.values())
+        self.turns = turn_count(self._node_count, settings.samples, partitioning.count)
+
+        numbers = range(len(settings.active_paths))
+        self._paths = cluster.keep([delayed(path_ways)(folder, settings, number) for number in numbers])
+        log_shares, reached = cluster.compute(
+            [delayed(_log_share)(path) for path in self._paths],
+            delayed(np.bitwise_or.reduce)([path.reached for path in self._paths]),
+        )
+        self._shares = np.exp(log_shares - np.logaddexp.reduce(log_shares))
+        self.reached = np.unpackbits(reached, count=self._node_count).view(bool)
+
+    def train(
+        self, table: StoredTable, parameters: Mapping[str, Parameter], first_turn: int
+    ) -> tuple[StoredTable, list[Common]]:
+        """One round. Returns the table after it, and the common part after each of its turns."""
+        partitioning = self._partitioning
+        length = min(_TURNS_PER_ROUND, partitioning.count - 1)  # So no two partitions meet twice in a round.
+        turns = range(first_turn, min(first_turn + length, self.turns))
+        dealt = self._deal(turns)
+        source = table.read if first_turn else self._trainer.start
+        blocks = {block: delayed(source)(block) for block in partitioning.blocks}
+        small = [block for block in blocks if partitioning.count_of(block.node_type) == 1]
+        common = delayed(Common)({block: blocks.pop(block) for block in small}, parameters, 0, {})
+
+        after_each_turn = []
+        for turn in turns:
+            copies = []
+            for bucket in partitioning.buckets(turn):
+                own = {block: blocks[block] for block in partitioning.layout(bucket) if block in blocks}
+                chunk = Chunk(turn, self.turns, self._settings.seed * partitioning.count + bucket.low, pace=1.0)
+                trained, copy = delayed(self._trainer.train, nout=2)(bucket, chunk, own, common, dealt[bucket])
+                blocks |= {block: trained[block] for block in own}
+                copies.append(copy)
+            common = delayed(averaged)(copies)
+            after_each_turn.append(common)
+
+        after = table.relabelled(f"turn{turns.stop}")
+        blocks |= {block: common.blocks[block] for block in small}
+        writes = [delayed(after.write)(block, vectors) for block, vectors in blocks.items()]
+        commons, _ = self._cluster.compute(after_each_turn, writes)
+        return after, commons
+
+    def _deal(self, turns: range) -> dict[Bucket, list[Lazy]]:
+        """For each bucket of some turns, its channels from each task that draws."""
+        partitioning = self._partitioning
+        buckets = [bucket for turn in turns for bucket in partitioning.buckets(turn)]
+        dealer = Dealer(partitioning, buckets, self._settings.negatives)
+        samples_per_turn = self._settings.samples / self.turns
+        draw_count = samples_per_turn * (partitioning.count - 1)  # A turn's buckets keep one in so many.
+        bucket_bytes = 8 * width_of(self._settings.dim) * self._node_count / partitioning.count
+        tasks = samples_per_turn * len(turns) * PAIR_BYTES / max(bucket_bytes, _LEAST_DEALT_BYTES)
+
+        hands: list[Any] = []
+        for path, share in zip(self._paths, self._shares, strict=True):
+            pieces = max(math.ceil(share * max(tasks, self._cluster.slots)), 1)
+            for _ in range(pieces):
+                seed = self._settings.seed, turns.start, len(hands)
+                hands.append(delayed(dealer.deal)(path, round(draw_count * share / pieces), seed))
+        return {bucket: [hand[number] for hand in hands] for number, bucket in enumerate(buckets)}
+
+
+def _log_share(path: PathWays) -> float:
+    return float(np.logaddexp.reduce([way.channel.log_share for way in path.ways]))

@@ -1,0 +1,101 @@
+"""Which partition holds which node, and which partitions meet when.
+
+The nodes of a type go in groups of as many as there are partitions. Each group gives one node to every partition, and a
+hash of the group's number says which. So the partitions are of one size, any order in the nodes is spread over all of
+them, and finding a node takes arithmetic and no table.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from itertools import accumulate
+
+import numpy as np
+
+from pathemb.arrays import Array
+from pathemb.kernels import partitions as kernels
+from pathemb.training.sampling.schedule import tournament
+
+LEAST_BLOCK = 32  # Fewer nodes would be no fair sample of their type's negatives.
+
+
+@dataclass(frozen=True)
+class Block:
+    """The nodes of one type in one partition."""
+
+    node_type: str
+    partition: int
+
+
+@dataclass(frozen=True)
+class Bucket:
+    """Two partitions that are trained together, the lower one first."""
+
+    low: int
+    high: int
+
+
+@dataclass(frozen=True)
+class Partitioning:
+    """An even `count` of partitions, for node types of these `sizes`. A small type is one block, in every bucket."""
+
+    sizes: Mapping[str, int]
+    count: int
+
+    def count_of(self, node_type: str) -> int:
+        """How many blocks a type has."""
+        return self.count if self.sizes[node_type] >= LEAST_BLOCK * self.count else 1
+
+    def blocks_of(self, node_type: str) -> list[Block]:
+        return [Block(node_type, partition) for partition in range(self.count_of(node_type))]
+
+    @property
+    def blocks(self) -> list[Block]:
+        return [block for node_type in self.sizes for block in self.blocks_of(node_type)]
+
+    def block(self, node_type: str, partition: int) -> Block:
+        """The block of a type that comes with a partition."""
+        return Block(node_type, partition % self.count_of(node_type))
+
+    def length(self, block: Block) -> int:
+        """How many nodes a block has."""
+        full_groups = self.sizes[block.node_type] // self.count_of(block.node_type)
+        return full_groups + len(self.nodes(block, full_groups))
+
+    def nodes(self, block: Block, first: int = 0, last: int | None = None) -> Array:
+        """The positions among their type of a block's nodes, or of those at its places from `first` up to `last`."""
+        size = self.sizes[block.node_type]
+        count = self.count_of(block.node_type)
+        end = size if last is None else min(last * count, size)
+        group_starts = np.arange(first * count, end, count)
+        partitions, _ = self.locate(block.node_type, group_starts)
+        nodes = group_starts + (block.partition - partitions) % count
+        return np.asarray(nodes[nodes < size])
+
+    def first_row(self, node_type: str) -> int:
+        """Where a type starts in the whole table."""
+        return dict(zip(self.sizes, accumulate(self.sizes.values(), initial=0), strict=False))[node_type]
+
+    def rows(self, block: Block) -> Array:
+        """The rows of a block's nodes in the whole table."""
+        return self.nodes(block) + self.first_row(block.node_type)
+
+    def locate(self, node_type: str, nodes: Array) -> tuple[Array, Array]:
+        """The partition of each of some nodes, and its place in that partition's block."""
+        partitions, places = np.empty((2, len(nodes)), np.int32)
+        kernels.locate(nodes.astype(np.int32, copy=False), self.count_of(node_type), partitions, places)
+        return partitions, places
+
+    def buckets(self, turn: int) -> list[Bucket]:
+        """A turn's buckets have each partition once. In ``count - 1`` turns, every two partitions meet."""
+        turns = tournament(self.count // 2)
+        return [Bucket(min(pair), max(pair)) for pair in turns[turn % len(turns)].tolist()]
+
+    def layout(self, bucket: Bucket) -> dict[Block, slice]:
+        """The rows of each of a bucket's blocks in its table."""
+        blocks = [self.block(name, partition) for name in self.sizes for partition in (bucket.low, bucket.high)]
+        layout = {}
+        start = 0
+        for block in dict.fromkeys(blocks):
+            layout[block] = slice(start, start + self.length(block))
+            start = layout[block].stop
+        return layout

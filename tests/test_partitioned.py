@@ -1,0 +1,309 @@
+import os
+import signal
+import sys
+from collections import Counter
+from contextlib import suppress
+from itertools import combinations
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import pathemb
+from pathemb import PathembError
+from pathemb.arrays import unit_rows
+from pathemb.settings import Settings
+from pathemb.storage import archive
+from pathemb.threads import ThreadPool
+from pathemb.training.defaults import resolve
+from pathemb.training.partitioned import sizing
+from pathemb.training.partitioned.partitions import Partitioning
+from pathemb.training.smoothing import Smoother
+from tests.graphs import build, communities, help_desk, same_group_share
+
+dask = pytest.importorskip("dask")
+distributed = pytest.importorskip("distributed")
+
+from pathemb.training.partitioned import cluster  # noqa: E402
+from pathemb.training.partitioned.folder import Folder, StoredTable  # noqa: E402
+from pathemb.training.partitioned.pairs import Dealer, path_ways  # noqa: E402
+from pathemb.training.partitioned.run import PartitionedRun  # noqa: E402
+
+LOOPBACK = {
+    "host": "127.0.0.1",
+    "dashboard_address": None,
+    "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"},
+    "worker_dashboard_address": "127.0.0.1:0",
+}
+SMALL = {"dim": 16, "threads": 1, "samples": 600_000, "smoothing": 3}
+FOLDER = Path("m.pathemb.partitions")
+
+
+@pytest.fixture(scope="module")
+def client():
+    """A real scheduler with two worker processes."""
+    with (
+        dask.config.set({"distributed.deploy.lost-worker-timeout": "10m"}),  # A killed one may be slow to return.
+        distributed.LocalCluster(n_workers=2, threads_per_worker=1, memory_limit="2GB", **LOOPBACK) as local,
+        distributed.Client(local, set_as_default=False) as client,
+    ):
+        yield client
+
+
+def train(client, graph, report=None, overwrite=False, **settings):
+    settings = Settings(**SMALL | settings)
+    return PartitionedRun(graph, settings, client, Path("m.pathemb"), overwrite=overwrite).complete(report)
+
+
+def stop_at(stage):
+    def report(progress):
+        if progress.stage == stage:
+            raise KeyboardInterrupt
+
+    return report
+
+
+@pytest.fixture(scope="module")
+def undisturbed(client, tmp_path_factory):
+    """The model of `communities` from a run in which nothing went wrong."""
+    settings = Settings(**SMALL)
+    return PartitionedRun(communities(), settings, client, tmp_path_factory.mktemp("run") / "m.pathemb").complete()
+
+
+@pytest.mark.parametrize("size", [0, 5, 192, 1001])
+def test_each_node_is_in_the_one_block_where_it_is_looked_for(size):
+    partitioning = Partitioning({"Node": size}, 6)
+    listed = {
+        node: (block.partition, place)
+        for block in partitioning.blocks
+        for place, node in enumerate(partitioning.nodes(block))
+    }
+    assert listed == dict(enumerate(zip(*partitioning.locate("Node", np.arange(size)), strict=True)))
+    assert sum(map(partitioning.length, partitioning.blocks)) == size
+
+
+def test_a_period_in_the_nodes_order_does_not_decide_their_partition():
+    partitions, _ = Partitioning({"Node": 8000}, 8).locate("Node", np.arange(0, 8000, 8))
+    assert np.bincount(partitions, minlength=8).min() > 90
+
+
+def test_every_two_partitions_meet_once_and_none_is_in_two_buckets_at_once():
+    turns = [[(bucket.low, bucket.high) for bucket in Partitioning({}, 6).buckets(turn)] for turn in range(5)]
+    assert sorted(pair for turn in turns for pair in turn) == list(combinations(range(6), 2))
+    assert all(sorted(np.ravel(turn)) == list(range(6)) for turn in turns)
+
+
+def test_the_buckets_of_a_tournament_get_each_pair_by_its_weight(tmp_path):
+    """There are 4 partitions of users, and all 3 shops are in every bucket."""
+    random = np.random.default_rng(0)
+    weights = random.integers(1, 5, 300)
+    graph = build({"User": 300, "Shop": 3}, BUYS=("User", "Shop", np.arange(300), np.arange(300) % 3, weights))
+    folder = Folder(tmp_path)
+    folder.write_edges(graph)
+    partitioning = Partitioning({"User": 300, "Shop": 3}, 4)
+    buckets = [bucket for turn in range(3) for bucket in partitioning.buckets(turn)]
+    path = path_ways(folder, resolve(graph, Settings(paths="User-Shop"))[1], 0)
+
+    found = Counter()
+    for bucket, channels in zip(buckets, Dealer(partitioning, buckets, 5).deal(path, 600_000, [0]), strict=True):
+        rows = np.concatenate([partitioning.rows(block) for block in partitioning.layout(bucket)])
+        for channel in channels:
+            pairs = rows[channel.direction.sampler.pairs + channel.direction.firsts]
+            found.update(map(tuple, pairs.tolist()))
+    expected = {(user, 300 + user % 3): 300_000 * weight / weights.sum() for user, weight in enumerate(weights)}
+    expected |= {(shop, user): count for (user, shop), count in expected.items()}
+    assert dict(found) == pytest.approx(expected, rel=0.25)
+
+
+def test_a_table_comes_back_from_its_blocks_in_the_order_of_its_rows(tmp_path, monkeypatch):
+    monkeypatch.setattr("pathemb.training.partitioned.folder._BYTES_AT_ONCE", 3000)
+    partitioning = Partitioning({"Large": 333, "Empty": 0, "Small": 7}, 4)
+    whole = np.random.default_rng(0).random((340, 16), np.float32)
+    table = StoredTable(tmp_path, partitioning, {}).relabelled("first")
+    for block in partitioning.blocks:
+        table.write(block, whole[partitioning.rows(block)])
+
+    archive.save("table.pathemb", {"table": archive.Pieces(whole.shape, table.pieces())})
+    assert np.array_equal(archive.load("table.pathemb").document["table"], whole)
+    assert np.array_equal(table.take(np.array([339, 0, 200])), whole[[339, 0, 200]])
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_opening_a_large_file_takes_little_memory(python):
+    pieces = (np.ones((1024, 1024), np.float32) for _ in range(40))
+    archive.save("table.pathemb", {"table": archive.Pieces((40 * 1024, 1024), pieces)})
+    code = """
+from pathlib import Path
+from pathemb.storage import archive
+peak = lambda: int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])
+before = peak()
+assert archive.load("table.pathemb").document["table"][-1, -1] == 1
+print(peak() - before)
+"""
+    assert int(python(code)) < 60_000
+
+
+def test_it_finds_planted_communities(undisturbed):
+    assert same_group_share(undisturbed) > 0.97
+
+
+def test_it_trains_the_budget(undisturbed):
+    assert undisturbed.history.training.samples == pytest.approx(600_000, rel=0.01)
+
+
+def test_training_alone_finds_them_too(client):
+    assert same_group_share(train(client, communities(), smoothing=0, samples=2_000_000)) > 0.95
+
+
+def test_a_small_type_learns_in_every_bucket(client):
+    members = np.arange(1200)
+    graph = build({"Member": 1200, "Club": 6}, JOINS=("Member", "Club", members, members % 6))
+    model = train(client, graph, paths="Member-Club", smoothing=0)
+    cosines = unit_rows(model.vectors("Member")[1]) @ unit_rows(model.vectors("Club")[1]).T
+    assert np.array_equal(cosines.argmax(axis=1), members % 6)
+
+
+def test_smoothing_gives_what_one_machine_makes_of_the_same_vectors(client):
+    """No relation lies within a type, so the order in which a type's nodes are averaged does not matter."""
+    graph = help_desk()
+    plain = train(client, graph, smoothing=0)
+    smoothed = train(client, graph, smoothing=2)
+    table = plain.table.copy()
+    with ThreadPool(1) as threads:
+        smoother = Smoother(graph, table, plain.trained, threads)
+        signs = smoother.begin()
+        smoother.average()
+        smoother.average()
+        smoother.finish(signs)
+    assert np.allclose(smoothed.table, table, atol=1e-4)
+
+
+def test_a_node_that_no_path_reaches_gets_its_neighbours_mean(client):
+    """The tags are two steps from the path. The last one has no edge."""
+    users = np.arange(400)
+    graph = build(
+        {"Tag": 201, "Post": 400, "User": 400},
+        KNOWS=("User", "User", users, (users + 1) % 400),
+        WROTE=("User", "Post", users, users),
+        HAS=("Post", "Tag", users, users // 2),
+    )
+    model = train(client, graph, paths="User-User", smoothing=0)
+    assert np.allclose(model.vectors("Tag")[1], model.vectors("User")[1].reshape(200, 2, -1).mean(axis=1), atol=1e-6)
+
+
+def test_a_triangle_trains(client):
+    model = train(client, build({"Node": 3}, LINK=("Node", "Node", [0, 1, 2], [1, 2, 0])))
+    assert model.vectors("Node")[1].any(axis=1).all()
+
+
+def test_a_killed_worker_costs_only_its_round_and_changes_nothing(client, undisturbed, tmp_path):
+    """The first worker to finish a bucket of the second round dies at once, with all that it holds."""
+    grave = tmp_path / "killed"
+    buckets = tmp_path / "buckets"
+    folder = FOLDER.absolute()
+
+    class Killer(distributed.WorkerPlugin):
+        def transition(self, key, start, finish, **_):
+            if (start, finish) != ("executing", "memory") or not str(key).startswith("train"):
+                return
+            with buckets.open("a") as log:
+                print(key, file=log)
+            if any(folder.glob("turn*")):
+                with suppress(FileExistsError):
+                    grave.touch(exist_ok=False)
+                    os.kill(os.getpid(), signal.SIGKILL)
+
+    client.register_plugin(Killer(), name="killer")
+    try:
+        model = train(client, communities())
+    finally:
+        client.wait_for_workers(2, 60)
+        client.unregister_worker_plugin("killer")
+    assert grave.exists()
+    assert 12 < len(buckets.read_text().split()) <= 12 + 2  # Of the run's 12, only those of that turn are repeated.
+    assert np.array_equal(model.table, undisturbed.table)
+
+
+@pytest.mark.parametrize("stage", ["Training", "Smoothing", "Saving the model"])
+def test_a_stopped_run_resumes(client, undisturbed, stage):
+    with pytest.raises(KeyboardInterrupt):
+        train(client, communities(), stop_at(stage))
+    seen = []
+    model = train(client, communities(), seen.append)
+    assert np.array_equal(model.table, undisturbed.table)
+    assert ("Training", 3) not in [(progress.stage, progress.done) for progress in seen]
+    assert os.listdir() == ["m.pathemb"]  # noqa: PTH208
+
+
+def test_a_checkpoint_serves_its_own_job_only(client):
+    with pytest.raises(KeyboardInterrupt):
+        train(client, communities(), stop_at("Training"))
+    with pytest.raises(PathembError, match="another value of seed"):
+        train(client, communities(), seed=1)
+    with pytest.raises(PathembError, match="another graph"):
+        train(client, communities(seed=1))
+    assert train(client, communities(), overwrite=True, dim=8, smoothing=0).table[:, 8:].max() == 0
+
+
+def test_a_folder_of_the_users_is_left_alone(client):
+    FOLDER.mkdir()
+    (FOLDER / "mine.npy").write_text("mine")
+    with pytest.raises(PathembError, match="is no checkpoint"):
+        train(client, communities(), overwrite=True)
+    assert (FOLDER / "mine.npy").read_text() == "mine"
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"predict": "Ticket-Engineer"}, "only without a task"),
+        ({"paths": [{"pattern": "Ticket-Tag", "context": True}]}, "context vectors"),
+        ({"network_rate": 1e6}, "diverged"),
+    ],
+)
+def test_what_cannot_be_trained_is_refused(client, settings, message):
+    with pytest.raises(PathembError, match=message):
+        train(client, help_desk(), **settings)
+
+
+def test_another_version_is_refused(client, monkeypatch):
+    monkeypatch.setattr(pathemb, "__version__", "0.0.1")
+    with pytest.raises(PathembError, match=r"The worker .* has pathemb .* Install pathemb 0\.0\.1"):
+        train(client, communities())
+
+
+def test_a_worker_that_cannot_see_the_folder_is_refused(client):
+    """Each process finds its own working folder under this name."""
+    if not Path("/proc/self/cwd").exists():
+        pytest.skip("needs /proc")
+    with pytest.raises(PathembError, match="cannot see the graph"):
+        PartitionedRun(communities(), Settings(), client, Path("/proc/self/cwd/m.pathemb")).complete()
+    assert not FOLDER.exists()
+
+
+def test_a_cluster_with_too_little_is_refused(monkeypatch):
+    monkeypatch.setattr(cluster, "PATIENCE_SECONDS", 0.1)
+    options = {"n_workers": 0, "threads_per_worker": 64, "memory_limit": "8GB", "processes": False, "protocol": "tcp"}
+    with distributed.LocalCluster(**options, **LOOPBACK) as local, local.get_client() as client:
+        with pytest.raises(PathembError, match="has no workers"):
+            train(client, communities())
+        local.scale(1)
+        client.wait_for_workers(1)
+        with pytest.raises(PathembError, match=r"too small: each thread of a worker needs .* has 125 MB"):
+            train(client, communities())
+
+
+def test_the_least_worker_of_the_estimate_is_the_least_that_is_accepted():
+    graph = communities(100_000)
+    _, settings = resolve(graph, Settings(dim=4096))
+    least = sizing.estimate_cluster(graph, settings).least_worker_bytes
+    sizing.check_fits(graph, settings, sizing.partition_count(graph, settings, 1, least + 1), least + 1)
+    with pytest.raises(PathembError, match="too small"):
+        sizing.check_fits(graph, settings, sizing.partition_count(graph, settings, 1, least - 1), least - 1)
+
+
+def test_smaller_workers_and_more_workers_both_get_more_partitions():
+    graph = communities(100_000)
+    _, settings = resolve(graph, Settings(dim=4096))
+    clusters = [(1, 64e9), (4, 64e9), (1, 1e9)]
+    assert [sizing.partition_count(graph, settings, *each) for each in clusters] == [4, 8, 18]
