@@ -206,6 +206,13 @@ def test_faulty_quotes_in_a_long_table(monkeypatch, cell):
         pathemb.load(saved("t.csv:id=Paper", "id,title\n" + "".join(rows)))
 
 
+def test_a_stray_quote_does_not_move_the_cuts_into_quoted_cells(monkeypatch):
+    monkeypatch.setattr(text_files, "_PIECE", 64)
+    rows = "".join(f'{n},"two\nlines"\n' for n in range(1, 40))
+    graph = pathemb.load(saved("t.csv:id=Song", f'id,title\n0,12" mix\n{rows}'))
+    assert property_of(graph, "Song", "title") == ['12" mix', *["two\nlines"] * 39]
+
+
 @pytest.mark.parametrize("start", ["\n\n", ",\n", "x^,b\n"])
 def test_lines_are_counted_whatever_a_piece_starts_with(start):
     with pytest.raises(PathembError, match=f"line {start.count(chr(10)) + 3}: a is empty"):

@@ -15,11 +15,9 @@ from typing import IO, Any, NamedTuple
 import charset_normalizer
 import numpy as np
 
-from pathemb.arrays import Array
 from pathemb.errors import PathembError
 
 LONGEST_LINE = 1 << 24
-_LONGEST_QUOTED_ROW = 1 << 20
 _START = 1 << 21
 _ENCODING_SAMPLE = 1 << 23
 _PIECE = 1 << 22
@@ -122,10 +120,10 @@ class File:
         text = io.TextIOWrapper(io.BytesIO(self.start), self.encoding, errors="replace")
         return list(islice(text, count))
 
-    def pieces(self, skipped_lines: int = 0, *, quoted: bool = False) -> Iterator[TextPiece]:
-        """The text in pieces, of which the first is small. If it is `quoted`, none ends within quotes."""
+    def pieces(self, skipped_lines: int = 0) -> Iterator[TextPiece]:
+        """The text in pieces, of which the first is small."""
         line = 1
-        for data in self._whole_lines(quoted=quoted):
+        for data in self._whole_lines():
             if data.find(b"\n", 0, LONGEST_LINE) < 0:
                 raise self.long_line_error(line)
             if not data.isascii():
@@ -138,14 +136,10 @@ class File:
                 yield TextPiece(skipped_lines + 1, data.split(b"\n", skipped_lines + 1 - line)[-1])
             line = next_line
 
-    def _whole_lines(self, *, quoted: bool) -> Iterator[bytes]:
+    def _whole_lines(self) -> Iterator[bytes]:
         rest = b""
         for block in self._blocks():
             end = block.rfind(b"\n") + 1
-            if quoted and (b'"' in block or b'"' in rest):
-                block = rest + block
-                rest = b""
-                end = _end_outside_quotes(block)
             if end or len(rest) >= LONGEST_LINE:
                 yield b"".join([rest, memoryview(block)[:end]])
                 rest = b""
@@ -176,20 +170,3 @@ class File:
         return PathembError(
             f"{self.path} is not text in UTF-8, UTF-16 or Windows-1252 from start to end. Save it as UTF-8."
         )
-
-
-def _places(data: bytes, character: bytes) -> Array:
-    return np.flatnonzero(np.frombuffer(data, np.uint8) == ord(character))
-
-
-def _end_outside_quotes(data: bytes) -> int:
-    """After the last line that has an even number of quotes up to its end; 0 if it is better to wait for more.
-
-    A quote that stays open for longer than a row may be is a stray one.
-    """
-    ends = _places(data, b"\n") + 1
-    even = ends[np.searchsorted(_places(data, b'"'), ends) % 2 == 0]
-    last_even = int(even.max(initial=0))
-    if len(data) - last_even <= _LONGEST_QUOTED_ROW:
-        return last_even
-    return int(ends.max(initial=0)) or (len(data) if len(data) >= LONGEST_LINE else 0)

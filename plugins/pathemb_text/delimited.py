@@ -21,6 +21,8 @@ _FIRST_LINES = 60
 _LONGEST_HEADER = 100_000
 _QUOTED = r'"(?:[^"]|"")*"'
 _ZIP_MARKS = (b"x^", b"x\x01", b"x\xda", b"\x1f")  # polars would try to unzip a text that starts so.
+_STILL_OPEN = r'"(?:[^"]|"")*\z'
+_LONGEST_QUOTED_ROW = 1 << 20
 _SURPLUS = "\0surplus"
 
 
@@ -61,8 +63,7 @@ def delimited_table(file: File, header: Header, banner: str = "") -> Table:
 
     def pieces(_: Sequence[str] | None) -> Iterator[pl.DataFrame]:
         reader = _Reader(file, header)
-        for piece in file.pieces(header.lines_before_data, quoted=True):
-            yield reader.read(piece)
+        yield from reader.read(file.pieces(header.lines_before_data))
         skipped.update(reader.skipped - skipped)  # Reading twice must not count twice.
 
     return Table(str(file.path), pieces, unit="line", from_text=True, header=header, banner=banner, skipped=skipped)
@@ -75,11 +76,42 @@ class _Reader:
         self._names = header.names
         self._has_names = not all(map(str.isdecimal, header.names))
         self.skipped = Counter[str]()
+        mark = _escaped(header.separator)
+        self._padding = " *" if header.separator == "\t" else r"[ \t]*"
+        self._ending = r"(?:[ \t]*\n|[ \t]+)" if header.separator == " " else rf"(?:{mark}|\n)"
+        lone_hash = rf"|#[^{mark}\n]*" if len(header.names) > 1 else ""
+        self._comment = rf"(?:# .*|```.*{lone_hash})\n"
 
-    def read(self, piece: TextPiece) -> pl.DataFrame:
-        rows = self._regular_rows(piece)
-        if rows is None:
-            rows = self._any_rows(piece)
+    def read(self, pieces: Iterator[TextPiece]) -> Iterator[pl.DataFrame]:
+        """A row that a piece ends in the middle of goes with the next piece."""
+        unfinished = None
+        for following in pieces:
+            piece = following if unfinished is None else unfinished._replace(data=unfinished.data + following.data)
+            rows = self._regular_rows(piece)
+            unfinished = None
+            if rows is None:
+                text = piece.data.decode()
+                end = self._end_of_whole_rows(text)
+                if end < len(text):
+                    unfinished = TextPiece(piece.first_line + text.count("\n", 0, end), text[end:].encode())
+                if not end:
+                    continue
+                rows = self._any_rows(text[:end], piece.first_line)
+            yield self._only_data(rows)
+        if unfinished:
+            yield self._only_data(self._any_rows(unfinished.data.decode(), unfinished.first_line))
+
+    def _end_of_whole_rows(self, text: str) -> int:
+        """A quote that stays open for longer than a row may be is a stray one, and does not count."""
+        if '"' not in text:
+            return len(text)
+        tokens = self._tokens(text, rf"{_QUOTED}{self._padding}{self._ending}|{_STILL_OPEN}")
+        if len(tokens[-1]) > _LONGEST_QUOTED_ROW or not tokens.tail(1).str.contains(rf"\A\s*{_STILL_OPEN}").item():
+            return len(text)
+        row_ends = tokens.str.len_chars().cum_sum().filter(tokens.str.ends_with("\n"))
+        return int(row_ends[-2]) if len(row_ends) > 1 else 0
+
+    def _only_data(self, rows: pl.DataFrame) -> pl.DataFrame:
         cells = [rows[name] for name in self._names]
         if (
             self._has_names and len(cells) > 1 and (cells[0] == self._names[0]).any()
@@ -113,14 +145,13 @@ class _Reader:
             return None
         return rows.with_row_index(LINE, offset=piece.first_line)
 
-    def _any_rows(self, piece: TextPiece) -> pl.DataFrame:
-        text = piece.data.decode()
-        tokens = pl.Series([text]).str.extract_all(self._token_pattern(text))[0]
+    def _any_rows(self, text: str, first_line: int) -> pl.DataFrame:
+        tokens = self._tokens(text, None if self._is_plain_tsv(text) else f"{_QUOTED}{self._padding}{self._ending}")
         breaks = tokens.str.count_matches("\n", literal=True).to_numpy()
-        lines = piece.first_line + np.cumsum(breaks, dtype=np.int64) - breaks
+        lines = first_line + np.cumsum(breaks, dtype=np.int64) - breaks
         ends = np.flatnonzero(tokens.str.ends_with("\n").to_numpy()) + 1
         starts = np.concatenate([[0], ends[:-1]])
-        is_comment = tokens.gather(starts).str.contains(rf"\A{self._comment_pattern()}").to_numpy()
+        is_comment = tokens.gather(starts).str.contains(rf"\A{self._comment}").to_numpy()
         self.skipped["comment lines"] += int(is_comment.sum())
         cells = self._cells(tokens, lines)
 
@@ -139,17 +170,11 @@ class _Reader:
             columns[name] = cells.gather(np.where(starts + number < ends, starts + number, len(tokens)))
         return pl.DataFrame(columns)
 
-    def _comment_pattern(self) -> str:
-        if len(self._names) == 1:
-            return r"(?:# |```).*\n"
-        return rf"(?:# .*|```.*|#[^{_escaped(self._separator)}\n]*)\n"
-
-    def _token_pattern(self, text: str) -> str:
-        """Matches a comment, or a cell with the separator or line break after it."""
-        padding = " *" if self._separator == "\t" else r"[ \t]*"
-        ending = r"(?:[ \t]*\n|[ \t]+)" if self._separator == " " else rf"(?:{_escaped(self._separator)}|\n)"
-        cell = ".*?" if self._is_plain_tsv(text) else f"(?:{_QUOTED}{padding}|.*?)"
-        return rf"(?m)^{self._comment_pattern()}|{padding}{cell}{ending}"
+    def _tokens(self, text: str, quoted: str | None) -> pl.Series:
+        """Each comment, and each cell with the separator or line break after it. `quoted` matches a quoted one."""
+        plain = f".*?{self._ending}"
+        cell = plain if quoted is None else f"{quoted}|{plain}"
+        return pl.Series([text]).str.extract_all(f"(?m)^{self._comment}|{self._padding}(?:{cell})").explode()
 
     def _is_plain_tsv(self, text: str) -> bool:
         """Between tabs a quote is often just a character. It is so if each line that has one is a whole row."""
