@@ -10,7 +10,7 @@ from typing import Annotated, NoReturn
 import typer
 
 import pathemb
-from pathemb.cli import graphs, ranking, results, training
+from pathemb.cli import classify, graphs, ranking, results, training
 from pathemb.errors import PathembError, without_passwords
 
 app = typer.Typer(
@@ -23,6 +23,7 @@ app.command()(training.demo)
 app.command()(graphs.inspect)
 app.command()(training.train)
 app.command()(ranking.rank)
+app.command()(classify.classify)
 app.command()(ranking.similar)
 app.command()(ranking.evaluate)
 app.command()(results.export)

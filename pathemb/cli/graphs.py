@@ -17,6 +17,9 @@ def inspect(
     dim: o.Dim = None,
     text: o.Text = None,
     category: o.Category = None,
+    number: o.Number = None,
+    vector: o.Vector = None,
+    encoder: o.Encoder = None,
     name: o.Name = None,
     time: o.Time = None,
     before: o.Before = None,
@@ -32,25 +35,34 @@ def inspect(
 ) -> None:
     """Show how a source is understood, what training would take, and a command that suits it."""
     from pathemb.cli.terminal import show, working
+    from pathemb.graph.properties import names_property
     from pathemb.io.advice import suggested_options
     from pathemb.io.loading import load
     from pathemb.report.reading import reading_sections, understood
     from pathemb.report.sections import sections
     from pathemb.settings import Settings
+    from pathemb.training.classification import LabelRun
     from pathemb.training.defaults import resolve
     from pathemb.training.estimate import estimate
 
     with working("Reading the graph"):
         options = o.reading_options(context) | o.adapter_options(context)
+        options.pop("encoder", None)  # Encoding takes long, and changes little of what is shown.
+        if names_property(predict):
+            options["label"] = predict
         graph = load(o.one_source(sources), all_properties=True, **options)
     facts: dict[str, Any] = {"graph": graph.describe(), "messages": []}
-    if graph.edge_count or predict:
+    if names_property(predict):
+        known = LabelRun(graph, Settings(predict=predict, dim=dim)).known
+        sizes = f"{len(known.labels):,} labels, known for {len(known.nodes):,} nodes"
+        facts["messages"].append(f"Task: predict {known.spec}, which has {sizes}.")
+    elif graph.edge_count or predict:
         task, settings = resolve(graph, Settings(predict=predict, dim=dim))
         facts["estimate"] = vars(estimate(graph, task, settings))
         if task:
             facts["messages"].append(f"Task: rank {task.target_type} for {len(task.labelled):,} items.")
     else:
-        facts["messages"].append("The graph has no edges yet. A table of links, --text or --category gives it some.")
+        facts["messages"].append("The graph has no edges yet. A table of links, --text or --vector gives it some.")
     facts["fields"] = [vars(field) for field in understood(graph)]
     facts["skipped"] = [vars(skipped) for skipped in graph.provenance.skipped]
     facts["command"] = _train_command(context, suggested_options(graph, has_task=bool(predict)))

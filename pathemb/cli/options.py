@@ -22,6 +22,11 @@ Count = Annotated[int, Option("-k", min=1, metavar="N", help="How many results."
 
 Text = Annotated[list[str] | None, Option(metavar="Type.property", help="Turn a text's words into nodes.")]
 Category = Annotated[list[str] | None, Option(metavar="Type.property", help="Turn a property's values into nodes.")]
+Number = Annotated[list[str] | None, Option(metavar="Type.property", help="Use a number or a date as an input.")]
+Vector = Annotated[list[str] | None, Option(metavar="Type.property", help="Use a list of numbers as an input.")]
+Encoder = Annotated[
+    str | None, Option(metavar="NAME", help="A sentence encoder for --text, such as Xenova/all-MiniLM-L6-v2.")
+]
 Time = Annotated[str | None, Option(metavar="Type.property", help="The times of nodes or edges: Paper.year, RATED.at.")]
 Before = Annotated[str | None, Option(metavar="TIME", help="Learn only from what is earlier.")]
 Name = Annotated[list[str] | None, Option(metavar="Type.property", help="What to show beside a key.")]
@@ -47,7 +52,9 @@ Predictions = Annotated[
 AllItems = Annotated[bool, Option("--all", help="With --predictions: every item, also those that have targets.")]
 Extra = Annotated[list[str] | None, Option("--option", metavar="NAME=VALUE", help="Any other option of an adapter.")]
 
-Predict = Annotated[str | None, Option(metavar="Paper-Author", help="The task: given a Paper, rank Authors.")]
+Predict = Annotated[
+    str | None, Option(metavar="TASK", help="Links to rank, as in Paper-Author, or a property, as in Author.area.")
+]
 Dim = Annotated[int | None, Option(metavar="N", help="Dimensions.  [default: 256 with a task, else 128]")]
 
 ADAPTER = ("database", "keys", "queries", "split", "property", "dry_run", "predictions", "all_items", "remove")

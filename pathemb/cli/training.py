@@ -1,5 +1,6 @@
 """The commands that train."""
 
+import shlex
 import sys
 from contextlib import ExitStack
 from pathlib import Path
@@ -38,6 +39,9 @@ def train(
     scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Run the search on this Dask cluster.")] = None,
     text: o.Text = None,
     category: o.Category = None,
+    number: o.Number = None,
+    vector: o.Vector = None,
+    encoder: o.Encoder = None,
     name: o.Name = None,
     time: o.Time = None,
     before: o.Before = None,
@@ -66,6 +70,7 @@ def train(
 ) -> None:
     """Train a model, and report how well it does. After Ctrl-C or a kill, the same command resumes."""
     from pathemb.cli.terminal import live_progress, of_written, show
+    from pathemb.report.labels import label_verdict
     from pathemb.report.reading import reading_summary
     from pathemb.settings import read_settings, respelled
     from pathemb.storage.outputs import check_not_input
@@ -100,7 +105,11 @@ def train(
     messages = reading_summary(model.graph)
     if model.history.update:
         messages.append(model.history.update.summary)
+    if model.labels:
+        messages.append(label_verdict(model.labels.describe()))
     messages.append(f"Saved the model as {saved.path}.")
+    if model.labels:
+        messages.append(f"List the labels with: pathemb classify {shlex.quote(str(saved.path))}")
     if saved.paths_file:
         messages.append(f"Reuse the chosen paths with --settings {saved.paths_file}.")
     if model.task and model.settings.validation and not model.history.validation:

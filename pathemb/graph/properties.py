@@ -22,9 +22,9 @@ def split_property(spec: str) -> tuple[str, str]:
     return node_type, name
 
 
-def names_property(task: str) -> bool:
+def names_property(task: object) -> bool:
     """Whether a task is a property such as ``Author.area``. A meta-path has a point only inside backticks."""
-    return "." in re.sub(r"`[^`]*`", "", task)
+    return isinstance(task, str) and "." in re.sub(r"`[^`]*`", "", task)
 
 
 def folded(texts: pl.Series) -> pl.Series:

@@ -11,8 +11,9 @@ import numpy as np
 import polars as pl
 from scipy import sparse
 
-from pathemb.arrays import Matrix, compact, empty, values_at, widened
+from pathemb.arrays import Matrix, compact, empty, row_counts, row_numbers, values_at, widened
 from pathemb.graph import Graph, Keys, Relation
+from pathemb.graph.dense import DenseProperty
 from pathemb.graph.matching import renumbered, union
 from pathemb.model import Model
 from pathemb.tasks.later import later_items
@@ -42,6 +43,9 @@ def merged(old: Model, source: Graph) -> Graph:
     for signature, relation in relations.items():
         later = renumbered(relation, source, both)
         is_addition = signature in joined and signature not in restated
+        if is_addition and relation.target in source.anchor_types:  # A new value replaces all of a node's old links.
+            earlier = joined[signature]
+            joined[signature] = earlier.with_edges(row_counts(later.matrix)[row_numbers(earlier.matrix)] == 0)
         joined[signature] = _added(later, joined[signature]) if is_addition else later
     graph = replace(
         both,
@@ -49,6 +53,7 @@ def merged(old: Model, source: Graph) -> Graph:
         properties={node_type: _columns(node_type, both, source) for node_type in nodes},
         derived=tuple(dict.fromkeys([*both.derived, *source.derived])),
         provenance=source.provenance,
+        dense=_dense(both, source),
     )
     return with_task(graph, listed_task and _joined_items(listed_task, source, graph))
 
@@ -82,6 +87,20 @@ def _columns(node_type: str, both: Graph, source: Graph) -> Mapping[str, pl.Seri
         name = spellings.get(name.lower(), name)
         columns[name] = pl.select(pl.coalesce(later, columns[name])).to_series() if name in columns else later
     return columns
+
+
+def _dense(both: Graph, source: Graph) -> tuple[DenseProperty, ...]:
+    """The dense properties over all nodes. The source's values come first."""
+    found = {each.spec: each for each in both.dense}
+    for later in source.dense:
+        rows = both.nodes[later.node_type].find(source.nodes[later.node_type])
+        vectors = np.zeros((len(both.nodes[later.node_type]), later.vectors.shape[1]), np.float32)
+        if later.spec in found:
+            vectors[:] = found[later.spec].vectors
+        has_value = later.vectors.any(axis=1)
+        vectors[rows[has_value]] = later.vectors[has_value]
+        found[later.spec] = replace(later, vectors=vectors)
+    return tuple(found.values())
 
 
 def _with_parsed_times(graph: Graph, node_type: str) -> Mapping[str, pl.Series]:

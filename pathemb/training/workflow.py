@@ -14,6 +14,7 @@ import filelock
 
 from pathemb.errors import PathembError
 from pathemb.graph import Graph
+from pathemb.graph.properties import names_property
 from pathemb.io.adapter import Written
 from pathemb.io.loading import READING_OPTIONS, load, load_like
 from pathemb.io.registry import share_options
@@ -24,6 +25,7 @@ from pathemb.storage.files import FilePath, check_writable, replacing
 from pathemb.storage.outputs import check_not_input, check_replaceable, output
 from pathemb.storage.records import check_archive
 from pathemb.tasks.task import with_task
+from pathemb.training.classification import LabelRun
 from pathemb.training.effects import check_effects
 from pathemb.training.run import Run
 from pathemb.training.start import Start
@@ -67,7 +69,8 @@ def train(
 
     Args:
         graph: A `Graph`, or any source that `load` takes. Options of `load`, such as `text`, may be given too.
-        predict: The task, as in ``Paper-Author``: given a paper, rank authors.
+        predict: The task, as in ``Paper-Author``: given a paper, rank authors. Or a property to learn from the nodes
+            that have it, as in ``Author.area``.
         paths: Meta-paths to train on, as in ``Author-Paper-Venue``.
         dim: The length of the vectors. The default is 256 with a task, and otherwise 128.
         seed: Decides every random choice. The default is 0.
@@ -86,7 +89,8 @@ def train(
     named = {"predict": predict, "paths": paths, "dim": dim, "seed": seed, "threads": threads}
     settings |= {name: value for name, value in named.items() if value is not None}
     options = {name: settings.pop(name) for name in READING_OPTIONS if name in settings}
-    run = _run_for(_read(graph, start, options), settings, start, search=search, checkpoint=checkpoint)
+    graph = _read(graph, start, options, settings.get("predict"), progress)
+    run = _run_for(graph, settings, start, search=search, checkpoint=checkpoint)
     model = run.complete(progress)
     run.checkpoint.remove()
     return model
@@ -134,7 +138,7 @@ def train_and_save(
         report(Progress("Reading the graph", 0, 0))
         earlier = Model.load(start) if start else None
         checkpoint = path.with_name(f"{path.name}.checkpoint")
-        graph = _read(source, earlier, reading)
+        graph = _read(source, earlier, reading, settings.get("predict"), report)
         report(Progress("Preparing (the first run also compiles)", 0, 0))
         run = _run_for(graph, settings, earlier, search=search, checkpoint=checkpoint, overwrite=overwrite)
         if reading.get("time") and not (run.task or reading.get("before")):
@@ -160,10 +164,20 @@ def train_and_save(
         raise PathembError(f"{error} The model is safe in {path}: `pathemb export` writes its vectors.") from error
 
 
-def _read(source: Any, start: Model | None, options: Mapping[str, Any]) -> Graph:
+def _read(
+    source: Any, start: Model | None, options: Mapping[str, Any], predict: str | None, report: Reporter | None
+) -> Graph:
+    def on_encoding(done: int, total: int) -> None:
+        if report:
+            report(Progress("Encoding text", done, total))
+
     if start:
-        return load_like(start.graph, source, **options)
-    return source if isinstance(source, Graph) and not options else load(source, **options)
+        return load_like(start.graph, source, progress=on_encoding, **options)
+    if isinstance(source, Graph) and not options:
+        return source
+    if names_property(predict):
+        options = {**options, "label": predict}
+    return load(source, progress=on_encoding, **options)
 
 
 def _run_for(
@@ -174,7 +188,9 @@ def _run_for(
     search: bool | Executor,
     checkpoint: FilePath | None,
     overwrite: bool = False,
-) -> Run:
+) -> Run | LabelRun:
+    if names_property(settings.get("predict")) or (start and start.labels):
+        return LabelRun(graph, Settings(**settings), updates=bool(start), searches=bool(search))
     plan = plan_update(start, graph, settings) if start else Plan(graph, Settings(**settings), Start())
     run = Run(plan.graph, plan.settings, start=plan.start, search=search, checkpoint=checkpoint, overwrite=overwrite)
     check_effects(run.graph, run.task, run.settings, settings, searches=bool(search))
