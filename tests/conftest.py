@@ -18,6 +18,13 @@ for variable in [name for name in os.environ if name.startswith("NEO4J_")]:
     del os.environ[variable]  # The tests must never reach a user's own database.
 
 
+def pytest_collection_modifyitems(items):
+    for item in items:
+        is_on_a_server = {"server_url", "new_server", "browser", "cluster"} & set(item.fixturenames)
+        if is_on_a_server or "neo4j" in item.name or item.path.name == "test_docs.py":
+            item.add_marker(pytest.mark.slow)
+
+
 @pytest.fixture(scope="session", autouse=True)
 def own_state_folder(tmp_path_factory):
     """The receipts for outputs stay out of the user's own folder."""
