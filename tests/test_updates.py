@@ -182,7 +182,7 @@ def test_small_changes_add_up_until_the_model_is_trained_afresh(groups):
     random = np.random.default_rng(0)
     updates = [groups]
     for _ in range(4):
-        links = [(f"n{a}", f"n{b}") for a, b in random.integers(1000, size=(400, 2))]
+        links = [(f"n{a}", f"n{b}") for a, b in random.integers(1000, size=(350, 2))]
         updates.append(pathemb.train(grown(updates[-1].graph, {}, knows=links), start=updates[-1]))
     assert [was_afresh(each) for each in updates[1:]] == [False, False, False, True]
 

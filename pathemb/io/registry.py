@@ -3,7 +3,7 @@
 import inspect
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from importlib.metadata import EntryPoint, entry_points
 from typing import Any
 
@@ -57,6 +57,8 @@ def _imported(entry: EntryPoint) -> type[Adapter]:
 def _claims(place: object) -> Iterator[str]:
     """The entry-point names that could handle `place`, best first."""
     if isinstance(place, list | tuple) and place and not isinstance(place[0], list | tuple):
+        if len(place) > 1 and isinstance(place[0], str | os.PathLike):
+            _check_several(place)
         yield from _claims(place[0])
     elif isinstance(place, Mapping) and place:
         yield from _claims(next(iter(place.values())))
@@ -69,3 +71,12 @@ def _claims(place: object) -> Iterator[str]:
         endings = re.findall(r"\.(\w+)(?:\.gz)?(?=:|$)", os.fspath(place).lower())
         yield from (f"file.{ending}" for ending in endings)
         yield "file"
+
+
+def _check_several(places: Sequence[object]) -> None:
+    """Only tables add up to one graph."""
+    for name in map(str, places):
+        if name.lower().endswith(".pathemb"):
+            raise PathembError(f"{name} is one of several sources. Name it alone or, to compare models, with --against.")
+        if "://" in name:
+            raise PathembError(f"{name} is one of several sources, and only tables can be. Name it alone.")
