@@ -17,7 +17,7 @@ _CLOCK = (
 )
 _THREE_NUMBERS = r"^(?<first>\d\d?)(?<mark>[-/.])\s?(?<second>\d\d?)[-/.]\s?(?<third>\d{4}|\d\d)$"
 _MONTH_AND_YEAR = r"^(0?[1-9]|1[0-2])[-/.]([12]\d{3})$"
-_PLAIN_FORMATS = ("%Y %m %d", "%Y %m", "%d %B %Y", "%B %d %Y", "%B %Y", "%Y %B %d", "%Y %B")
+_PLAIN_FORMATS = ("%Y %m %d", "%d %B %Y", "%B %d %Y", "%B %Y", "%Y %B %d", "%Y %B")
 _YEARS_AHEAD = 5  # A year of two digits is the latest such year that is no further than this in the future.
 _REMEDY = "Write dates as 2024-12-31."
 
@@ -87,6 +87,7 @@ def _plain_dates(days: pl.Series) -> pl.Series:
         .str.replace(r"(?i)\bsept\b", "Sep")
         .str.replace_all(r"[-/.,\s]+", " ")
         .str.strip_chars()
+        .str.replace(r"^(\d{4} \d\d?)$", "$1 1")
     )
     # Spreadsheets write 31-Dec-99.
     short = words.str.extract_groups(r"^(?<day>\d\d? [A-Za-z]+) (?<year>\d\d)$").struct.unnest()
