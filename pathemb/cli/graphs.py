@@ -38,12 +38,14 @@ def inspect(
     from pathemb.graph.properties import names_property
     from pathemb.io.advice import suggested_options
     from pathemb.io.loading import load
+    from pathemb.machine import free_memory
     from pathemb.report.reading import reading_sections, understood
     from pathemb.report.sections import sections
     from pathemb.settings import Settings
     from pathemb.training.classification import LabelRun
     from pathemb.training.defaults import resolve
     from pathemb.training.estimate import estimate
+    from pathemb.training.partitioned.sizing import estimate_cluster
 
     with working("Reading the graph"):
         options = o.reading_options(context) | o.adapter_options(context)
@@ -61,6 +63,11 @@ def inspect(
         facts["estimate"] = vars(estimate(graph, task, settings))
         if task:
             facts["messages"].append(f"Task: rank {task.target_type} for {len(task.labelled):,} items.")
+        else:
+            cluster = estimate_cluster(graph, settings)
+            facts["cluster"] = vars(cluster)
+            if facts["estimate"]["bytes"] > free_memory():
+                facts["messages"].append(f"That is more memory than this machine has free. {cluster}")
     else:
         facts["messages"].append("The graph has no edges yet. A table of links, --text or --vector gives it some.")
     facts["fields"] = [vars(field) for field in understood(graph)]

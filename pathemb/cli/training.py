@@ -2,9 +2,8 @@
 
 import shlex
 import sys
-from contextlib import ExitStack
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Context, Option
 
@@ -36,7 +35,7 @@ def train(
         list[str] | None, Option("--path", metavar="PATH", help="A meta-path: Author-Paper-Venue.")
     ] = None,
     search: Annotated[bool, Option("--search", help="Choose meta-paths by the task, and save the choice.")] = False,
-    scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Run the search on this Dask cluster.")] = None,
+    scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Train, or search, on this Dask cluster.")] = None,
     text: o.Text = None,
     category: o.Category = None,
     number: o.Number = None,
@@ -85,17 +84,18 @@ def train(
     settings |= o.given(context, ("predict", "paths", "dim", "objective", "threads", "seed"))
     settings |= respelled(o.values_from(assigned))
     try:
-        with ExitStack() as stack:
+        with live_progress() as progress:
             saved = train_and_save(
                 o.one_source(sources),
                 output,
                 settings=settings,
                 options=options,
                 start=start,
-                search=stack.enter_context(_dask_client(scheduler)).get_executor() if scheduler else search,
+                search=search,
+                scheduler=scheduler,
                 write=write,
                 overwrite=overwrite,
-                progress=stack.enter_context(live_progress()),
+                progress=progress,
             )
     except Stopped as stop:
         print(f"Stopped. The same command resumes from {stop.checkpoint}.", file=sys.stderr)
@@ -123,11 +123,3 @@ def classic(context: Context) -> None:
     from pathemb.cli.classic import run
 
     run(context.args)
-
-
-def _dask_client(address: str) -> Any:
-    try:
-        from distributed import Client
-    except ImportError:
-        raise PathembError("--scheduler needs Dask. Install pathemb with its extra called dask.") from None
-    return Client(address)

@@ -4,8 +4,9 @@ import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Executor
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
+from importlib.util import find_spec
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -34,7 +35,7 @@ from pathemb.training.update import Plan, plan_update
 
 
 class Stopped(KeyboardInterrupt):
-    """An interrupt, after which the same job resumes from the file `checkpoint`."""
+    """An interrupt, after which the same job resumes from the file or folder `checkpoint`."""
 
     def __init__(self, checkpoint: Path) -> None:
         super().__init__()
@@ -104,6 +105,7 @@ def train_and_save(
     options: Mapping[str, Any] | None = None,
     start: FilePath | None = None,
     search: bool | Executor = False,
+    scheduler: Any = None,
     write: Any = None,
     overwrite: bool = False,
     progress: Reporter | None = None,
@@ -119,6 +121,8 @@ def train_and_save(
         options: Options of `load`, and of the adapters of the source and of `write`.
         start: The file of a model that the source's new nodes and edges join.
         search: Choose meta-paths by the task, and save the choice beside the model.
+        scheduler: The address of a Dask scheduler, or a client of one. Its cluster trains the table in partitions;
+            with `search`, it runs the trials instead.
         write: A destination for the vectors.
         overwrite: Replace files, properties and indexes that pathemb did not write.
         progress: A function that is called with a `Progress` after each chunk of work.
@@ -132,7 +136,9 @@ def train_and_save(
     Settings(**settings)
     report = progress or (lambda _: None)
     reading, destination = _share_out(options or {}, source, write, overwrite=overwrite)
-    with _claimed(path, source) as path:
+    if scheduler and start and not search:
+        raise PathembError("A cluster cannot update a model. Leave out either --start or --scheduler.")
+    with _claimed(path, source) as path, _connected(scheduler) as client:
         paths_file = path.with_name(f"{path.name}.paths.toml") if search else None
         _check_files(source, path, paths_file, destination, overwrite=overwrite)
         report(Progress("Reading the graph", 0, 0))
@@ -140,7 +146,13 @@ def train_and_save(
         checkpoint = path.with_name(f"{path.name}.checkpoint")
         graph = _read(source, earlier, reading, settings.get("predict"), report)
         report(Progress("Preparing (the first run also compiles)", 0, 0))
-        run = _run_for(graph, settings, earlier, search=search, checkpoint=checkpoint, overwrite=overwrite)
+        is_partitioned = client and not search
+        if is_partitioned:
+            run = _partitioned_run(graph, settings, client, path, overwrite=overwrite)
+            checkpoint = run.checkpoint.path
+        else:
+            search = client.get_executor() if client else search
+            run = _run_for(graph, settings, earlier, search=search, checkpoint=checkpoint, overwrite=overwrite)
         if reading.get("time") and not (run.task or reading.get("before")):
             raise PathembError("--time has no effect on this job: it applies only with --predict or --before.")
         if destination:
@@ -149,9 +161,10 @@ def train_and_save(
             model = run.complete(report)
         except KeyboardInterrupt as interrupt:
             raise Stopped(checkpoint) if checkpoint.exists() else interrupt from None
-        with uninterrupted():
-            model.save(path, overwrite=overwrite)
-            run.checkpoint.remove()
+        if not is_partitioned:  # A table in partitions is whole only in its file, so that run has saved it.
+            with uninterrupted():
+                model.save(path, overwrite=overwrite)
+                run.checkpoint.remove()
     if paths_file:
         with output(paths_file, "settings", overwrite=overwrite), replacing(paths_file) as temporary:
             temporary.write_text(to_toml(model.settings.model_dump(include={"paths"})), encoding="utf-8")
@@ -194,6 +207,25 @@ def _run_for(
     plan = plan_update(start, graph, settings) if start else Plan(graph, Settings(**settings), Start())
     run = Run(plan.graph, plan.settings, start=plan.start, search=search, checkpoint=checkpoint, overwrite=overwrite)
     check_effects(run.graph, run.task, run.settings, settings, searches=bool(search))
+    return run
+
+
+def _connected(scheduler: Any) -> AbstractContextManager[Any]:
+    """A Dask client, or None. Dask is slow to import, and need not be installed."""
+    if not scheduler:
+        return nullcontext()
+    if not find_spec("distributed"):
+        raise PathembError("--scheduler needs Dask. Install pathemb with its extra called dask.")
+    from pathemb.training.partitioned.cluster import connect
+
+    return connect(scheduler)
+
+
+def _partitioned_run(graph: Graph, settings: Mapping[str, Any], client: Any, path: Path, *, overwrite: bool) -> Any:
+    from pathemb.training.partitioned.run import PartitionedRun
+
+    run = PartitionedRun(graph, Settings(**settings), client, path, overwrite=overwrite)
+    check_effects(run.graph, run.task, run.settings, settings, searches=False)
     return run
 
 
