@@ -4,6 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 import pytest
 
 import pathemb
@@ -138,6 +139,28 @@ def test_a_plain_graph_gets_links_within_its_communities(directed):
     graph = replace(graph, relations=(replace(graph.relations[0], directed=directed),))
     model = pathemb.train(graph, predict="Node-Node", **QUICK)
     assert share_to_taste(model.predict(model.items(), 3)) > 0.9
+
+
+@pytest.fixture(scope="module")
+def vector_model():
+    """Each ticket's vector lies near that of its engineer, and nothing else is known of it."""
+    random = np.random.default_rng(0)
+    skills = random.normal(size=(150, 48))
+    engineers = np.arange(900) % 150
+    graph = build({"Ticket": 900, "Engineer": 150}, FIXED=("Ticket", "Engineer", np.arange(890), engineers[:890]))
+    vectors = pl.Series(skills[engineers] + random.normal(size=(900, 48)))
+    graph = pathemb.load(replace(graph, properties={"Ticket": {"topic": vectors}}), vector="Ticket.topic")
+    return pathemb.train(graph, predict="Ticket-Engineer", **QUICK), skills
+
+
+def test_the_vectors_of_items_in_the_graph_are_evidence(vector_model):
+    model, _ = vector_model
+    assert model.predict(k=1)["target"].to_list() == [f"e{n}" for n in range(140, 150)]
+
+
+def test_a_new_item_may_be_given_by_its_vector(vector_model):
+    model, skills = vector_model
+    assert [model.rank({"topic": skills[n].tolist()}, 1)[0].key for n in range(10)] == [f"e{n}" for n in range(10)]
 
 
 def test_a_path_that_joins_too_many_pairs_is_refused(bibliography, monkeypatch):

@@ -21,6 +21,7 @@ from pathemb.arrays import (
 )
 from pathemb.kernels.walks import MEASURES, Edges, Frontier, compare
 from pathemb.ranking.paths import Path, Schema, Step
+from pathemb.ranking.similarity import Similarity
 from pathemb.ranking.walks import Walker, frontier_of, rows_as_edges
 from pathemb.tasks.exclusions import Exclusions, own_nodes
 from pathemb.tasks.question import Question
@@ -40,12 +41,14 @@ class Evidence:
     def __init__(self, question: Question) -> None:
         self.question = question
         self.schema = Schema(question)
+        self.similarity = Similarity(question)
         self.most_nodes = max(map(len, question.graph.nodes.values()))
 
     def prepare(self, paths: Sequence[Path], threads: ThreadPool) -> None:
         """Builds the indexes of these paths side by side, before threads come to share them."""
         steps = list(dict.fromkeys(step for path in paths for step in path if "edges" not in vars(step)))
         threads.run(lambda number: steps[number].edges, len(steps))
+        self.similarity.prepare()
         self.target_signals  # noqa: B018
 
     @cached_property
@@ -66,6 +69,9 @@ class Evidence:
         steps = [step for step in self.schema.steps.values() if step.start == question.target_type]
         for step in [step for step in steps if step is not self.schema.links_back][:_MOST_DEGREES]:
             signals[f"edges of {step.name}"] = np.log1p(row_counts(step.matrix))
+        for each in question.graph.dense:
+            if each.node_type == question.target_type and not each.is_embedding:
+                signals |= {f"{each.spec} {column}": values for column, values in enumerate(each.vectors.T)}
         return {name: values.astype(np.float32) for name, values in signals.items()}
 
     @cached_property
@@ -126,7 +132,7 @@ class Walks:
             gaps *= _TIME_STEPS / (np.ptp(question.timeline) or 1)
             signals["time between"] = np.arcsinh(gaps)
             signals["same time"] = gaps == 0
-        return signals
+        return signals | self._evidence.similarity.signals(self._items, self._own, pairs)
 
     def frontier(self, path: Path, following: Step) -> Frontier:
         """Where the walks along a path have come, on their way to the `following` step."""

@@ -54,7 +54,7 @@ class Ranking(Sequence[Prediction]):
 
 def reasons(evidence: Evidence, paths: Sequence[Path], items: Task, rows: Array, targets: Array) -> list[str]:
     """For each pair of a row of `items` and a target, its shortest and strongest paths. No pair may come twice."""
-    hidden = {each.anchor_type for each in getattr(evidence.question.graph, "dense", ())}
+    hidden = evidence.question.graph.anchor_types
     paths = [path for path in paths if not any(step.end in hidden for step in path)]
     pairs = from_cells(rows, targets, None, items.labels.shape)
     found: dict[tuple[int, int], str] = {}

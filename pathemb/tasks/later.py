@@ -47,6 +47,8 @@ def later_items(graph: Graph, known: Graph, like: Task, predict: str, features: 
     missing: list[str] = []
     if predict and like.item_type in graph.nodes:
         task, missing = _predicted(graph, like, predict, features)
+        own = (each for each in graph.dense if each.is_embedding and each.node_type == like.item_type)
+        task = replace(task, embeddings={each.name: each.vectors for each in own})
     elif predict or task is None:
         items_type = like.item_type or "task"
         raise PathembError(f"The source has no {items_type} items. Read it as the training graph was read.")
@@ -68,7 +70,9 @@ def adopted(items: Task, known: Graph, like: Task) -> Task:
             "is another question than this model's. Get them from model.items()."
         )
     if items.nodes is not None:
-        return _renumbered(replace(items, items=respelled(items.items, like.items)), items.nodes, known, like)
+        # Another model's embeddings are scaled in another way.
+        bare = replace(items, items=respelled(items.items, like.items), embeddings={})
+        return _renumbered(bare, items.nodes, known, like)
     widths = {name: matrix.shape[1] for name, matrix in (*items.features.items(), (items.target_type, items.labels))}
     if any(name not in known.nodes or width != len(known.nodes[name]) for name, width in widths.items()):
         raise PathembError("These items were made for another graph than this model's. Get them from model.items().")

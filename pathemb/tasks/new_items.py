@@ -6,8 +6,9 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 import numpy as np
 import polars as pl
 
-from pathemb.arrays import Matrix, from_cells
+from pathemb.arrays import Array, Matrix, compact, empty, from_cells
 from pathemb.errors import choose
+from pathemb.features.dense import describe
 from pathemb.features.derived import words
 from pathemb.graph import Graph, Keys
 from pathemb.graph.properties import split_property
@@ -20,7 +21,7 @@ Features: TypeAlias = Mapping[str, Hashable | Iterable[Hashable] | Mapping[Hasha
 
 
 class _Meaning(NamedTuple):
-    role: Literal["keys", "text", "known targets", "time"]
+    role: Literal["keys", "text", "known targets", "time", "dense"]
     node_type: str
 
 
@@ -28,9 +29,17 @@ def one_item(graph: Graph, question: Question, features: Features) -> tuple[Task
     """An item from what is known of it, by node type, relation or property; and by node type, all the keys given."""
     given: dict[str, dict[Hashable, float]] = {}
     targets: dict[Hashable, float] = {}
+    anchors: dict[str, Matrix] = {}
+    embeddings: dict[str, Array] = {}
     times = None
-    for name, value in features.items():
-        role, node_type = _meaning(question, name)
+    for typed, value in features.items():
+        name, (role, node_type) = _meaning(question, typed)
+        for each in graph.dense:
+            if (each.node_type, each.name) == (question.item_type, name):
+                embeddings[name], links = describe(each, value)
+                anchors[each.anchor_type] = compact(anchors.get(each.anchor_type, empty(*links.shape)) + links)
+        if role == "dense":
+            continue
         values: Any = value if isinstance(value, Iterable) and not isinstance(value, str | bytes) else [value]
         if role == "time":
             times = parse_times(pl.Series(list(values)[-1:]), name)
@@ -40,11 +49,15 @@ def one_item(graph: Graph, question: Question, features: Features) -> tuple[Task
         weighted = values if isinstance(values, Mapping) else dict.fromkeys(values, 1.0)
         (targets if role == "known targets" else given.setdefault(node_type, {})).update(weighted)
     matrices = {node_type: _row(graph, node_type, weighted) for node_type, weighted in given.items()}
+    matrices |= {hop.end: anchors[hop.end] for hop in question.features if hop.end in anchors}
     labels = _row(graph, question.target_type, targets)
     keys = {node_type: list(weighted) for node_type, weighted in given.items()}
     if targets:
         keys.setdefault(question.target_type, []).extend(targets)
-    return Task(Keys([0]), matrices, question.target_type, labels, times=times, nodes=graph.nodes), keys
+    item = Task(
+        Keys([0]), matrices, question.target_type, labels, times=times, embeddings=embeddings, nodes=graph.nodes
+    )
+    return item, keys
 
 
 def _row(graph: Graph, node_type: str, weighted: Mapping[Hashable, float]) -> Matrix:
@@ -55,8 +68,8 @@ def _row(graph: Graph, node_type: str, weighted: Mapping[Hashable, float]) -> Ma
     return from_cells(np.zeros(known.sum()), found[known], weights[known], (1, len(graph.nodes[node_type])))
 
 
-def _meaning(question: Question, name: str) -> _Meaning:
-    """What the name of a node type, a relation or a property stands for."""
+def _meaning(question: Question, name: str) -> tuple[str, _Meaning]:
+    """The name of a node type, a relation or a property as the graph spells it, and what it stands for."""
     graph = question.graph
     reading = graph.provenance.reading
     texts = [split_property(spec)[1] for spec in reading.text]
@@ -65,8 +78,13 @@ def _meaning(question: Question, name: str) -> _Meaning:
         choices[question.path[0].relation.name] = choices[question.target_type]
     if reading.time and graph.node_times(question.item_type) is not None:
         choices[split_property(reading.time)[1]] = _Meaning("time", question.item_type)
-    for hop in question.features:
+    choices |= {
+        each.name: _Meaning("dense", each.anchor_type) for each in graph.dense if each.node_type == question.item_type
+    }
+    named = [hop for hop in question.features if hop.end not in graph.anchor_types]
+    for hop in named:
         is_text = hop.relation.name in texts and hop.end in graph.derived
         choices[hop.relation.name] = _Meaning("text" if is_text else "keys", hop.end)
-    choices |= {hop.end: _Meaning("keys", hop.end) for hop in question.features}
-    return choices[choose("kind of feature", name, choices)]
+    choices |= {hop.end: _Meaning("keys", hop.end) for hop in named}
+    name = choose("kind of feature", name, choices)
+    return name, choices[name]

@@ -30,7 +30,8 @@ class Task:
 
     `labels` is positive for an item's known targets. `negatives` holds its listed false ones, by how much each
     should be drawn. Where the items are nodes of the graph, `item_type` names their type. `weights` says how much
-    each item counts, and `times` when it came about. `predict` is the path that it was just built from, if any.
+    each item counts, and `times` when it came about. `embeddings` has, by property, vectors that came with the items
+    from outside a model's graph. `predict` is the path that the task was just built from, if any.
     `nodes` has the keys that the columns stand for, once a model has the task.
     """
 
@@ -42,6 +43,7 @@ class Task:
     item_type: str | None = None
     weights: Array | None = None
     times: Array | None = None
+    embeddings: Mapping[str, Array] = field(default_factory=dict)
     predict: str = field(default="", metadata=NOT_STORED)
     nodes: Mapping[str, Keys] | None = field(default=None, metadata=NOT_STORED)
 
@@ -113,6 +115,7 @@ class Task:
             items=self.items.take(rows),
             weights=None if self.weights is None else self.weights[rows],
             times=None if self.times is None else self.times[rows],
+            embeddings={name: vectors[rows] for name, vectors in self.embeddings.items()},
         )
 
     def with_keys(self, keys: Iterable[Hashable]) -> Task:
