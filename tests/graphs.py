@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 
 from pathemb.plugin import Graph, Keys, Relation
 
@@ -96,3 +97,21 @@ def write_folder(graph, folder, test_items=100):
     for name, rows in files.items():
         (folder / f"{name}.txt").write_text("".join("\t".join(map(str, row)) + "\n" for row in rows))
     return folder
+
+
+def write_vispubdata(bibliography):
+    """The last 800 papers of a bibliography, in the form of the two files of vispubdata that the tutorial starts from."""
+    authors = bibliography.relations[0].transposed
+    cites = bibliography.relations[1].matrix
+    dois = [f"10.1109/TVCG.2022.{3207459 + number}" for number in range(2000)]
+    columns = bibliography.properties["Paper"]
+    articles = []
+    references = []
+    for n in range(1200, 2000):
+        names = "::".join(bibliography.nodes["Author"].take(authors[[n]].indices)) or None
+        key = f"conf/{columns['venue'][n]}/{n}"
+        articles.append((key, columns["title"][n], names, columns["year"][n], f"https://doi.org/{dois[n]}"))
+        references.append((dois[n], ";".join(dois[cited].lower() for cited in cites[[n]].indices)))
+    rows = pl.DataFrame(articles, orient="row").write_csv(include_header=False)
+    Path("VIS-author-articles.csv").write_text(f"title,author,year,ee\n{rows}")
+    pl.DataFrame(references, ["DOI", "citedPapers"], orient="row").write_csv("citations_references_vispubdata.csv")

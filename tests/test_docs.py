@@ -1,5 +1,6 @@
 """The manual's commands and snippets, the examples, and the script that Docker runs."""
 
+import doctest
 import os
 import re
 import sqlite3
@@ -8,12 +9,11 @@ import sys
 from contextlib import closing
 from pathlib import Path
 
-import polars as pl
 import pytest
 
 import pathemb
 from pathemb.settings import MetaPath, Settings, tomllib
-from tests.graphs import write_folder
+from tests.graphs import write_folder, write_vispubdata
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -40,6 +40,8 @@ def test_a_page_works_as_written(page, request, bibliography):
     blocks = re.findall(r"```(sh|python|cypher)\n(.*?)```", text, re.DOTALL)
     database = request.getfixturevalue("connected") if any("neo4j://" in code for _, code in blocks) else None
     write_folder(bibliography, "data")
+    if page.name == "tutorial.md":
+        write_vispubdata(bibliography)
     for language, code in blocks:
         code = code.replace("neo4j://localhost", database.address) if database else code
         if language == "sh":
@@ -49,6 +51,12 @@ def test_a_page_works_as_written(page, request, bibliography):
         else:
             assert database(code)
     assert all((page.parent / link).exists() for link in re.findall(r"\]\(([\w./]+)[)#]", text))
+
+
+@pytest.mark.parametrize("name", [name for name in pathemb.__all__ if ">>>" in getattr(pathemb, name).__doc__])
+def test_the_example_in_a_docstring_runs(name):
+    example = doctest.DocTestParser().get_doctest(getattr(pathemb, name).__doc__, {}, name, None, None)
+    assert doctest.DocTestRunner().run(example).failed == 0
 
 
 def test_every_setting_is_documented():
@@ -73,23 +81,7 @@ def test_the_networkx_example():
 
 
 def test_the_ieee_vis_example_on_generated_files_of_the_same_form(bibliography):
-    wrote, cites = (
-        relation.transposed if relation.name == "WROTE" else relation.matrix for relation in bibliography.relations[:2]
-    )
-    rows = [
-        (
-            f"10.1/P{n}",
-            "::".join(bibliography.nodes["Author"].take(wrote[[n]].indices)) or None,
-            ";".join(f"10.1/p{m}" for m in cites[[n]].indices),
-        )
-        for n in range(2000)
-    ]
-    papers = pl.DataFrame(rows, ["DOI", "author", "citedPapers"], orient="row").with_columns(
-        **bibliography.properties["Paper"]
-    )
-    articles = papers.select("venue", "title", "author", "year", "https://doi.org/" + pl.col("DOI"))
-    Path("VIS-author-articles.csv").write_text("title,author,year,ee\n" + articles.write_csv(include_header=False))
-    papers.write_csv("citations_references_vispubdata.csv")
+    write_vispubdata(bibliography)
     assert float(re.search(r"later papers: (\S+)", run("python", ROOT / "examples/ieee_vis.py", "."))[1]) > 0.2
 
 

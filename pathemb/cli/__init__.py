@@ -10,7 +10,7 @@ from typing import Annotated, NoReturn
 import typer
 
 import pathemb
-from pathemb.cli import classify, graphs, ranking, results, training
+from pathemb.cli import classify, demo, graphs, ranking, results, training
 from pathemb.errors import PathembError, without_passwords
 
 app = typer.Typer(
@@ -19,7 +19,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"max_content_width": 110},
 )
-app.command()(training.demo)
+app.command()(demo.demo)
 app.command()(graphs.inspect)
 app.command()(training.train)
 app.command()(ranking.rank)

@@ -11,21 +11,6 @@ from pathemb.cli import options as o
 from pathemb.errors import PathembError
 
 
-def demo(as_json: o.Json = False) -> None:
-    """Run the whole job on a small generated bibliography. Needs no files, server or network."""
-    import pathemb
-    from pathemb.cli.terminal import live_progress, show
-
-    graph = pathemb.load("demo://", text="Paper.title", category="Paper.venue", time="Paper.year")
-    with live_progress() as progress:
-        model = pathemb.train(graph, predict="Paper-Author", progress=progress)
-    messages = [
-        "This bibliography is generated: its papers and people are not real. The same job, with a model to keep:",
-        "  pathemb train demo:// --predict Paper-Author --text Paper.title --category Paper.venue --time Paper.year",
-    ]
-    show(model.describe() | {"messages": messages}, as_json)
-
-
 def train(
     context: Context,
     sources: o.Sources,

@@ -77,6 +77,8 @@ def _check_several(places: Sequence[object]) -> None:
     """Only tables add up to one graph."""
     for name in map(str, places):
         if name.lower().endswith(".pathemb"):
-            raise PathembError(f"{name} is one of several sources. Name it alone or, to compare models, with --against.")
+            raise PathembError(
+                f"{name} is one of several sources. Name it alone or, to compare models, with --against."
+            )
         if "://" in name:
             raise PathembError(f"{name} is one of several sources, and only tables can be. Name it alone.")
