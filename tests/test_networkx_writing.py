@@ -15,6 +15,7 @@ from lxml import etree
 import pathemb
 from pathemb import PathembError
 from pathemb_networkx import NetworkXAdapter
+from pathemb_networkx.formats import read_file
 from tests.graphs import build, edges_of
 
 INPUTS = Path(__file__).parent / "inputs"
@@ -210,3 +211,59 @@ def test_a_name_that_xml_cannot_hold_is_refused_with_a_format_that_can(ending):
         pathemb.convert(network, f"g.{ending}")
     pathemb.convert(network, "g.json")
     assert edges_of(pathemb.load("g.json")) == edges_of(pathemb.load(network))
+
+
+def clubs(as_lists=False):
+    """Two cliques, in each of which one member's club is unknown."""
+    network = nx.relabel_nodes(nx.barbell_graph(12, 0), str)
+    for number in range(1, 23):
+        club = "chess" if number < 12 else "choir"
+        network.nodes[str(number)]["club"] = [club] if as_lists else club
+    return network
+
+
+@pytest.fixture(scope="module")
+def club_model():
+    return pathemb.train(clubs(), predict="Node.club")
+
+
+def attributes_in(place, name):
+    network = place if isinstance(place, nx.Graph) else read_file(Path(place)).network
+    return nx.get_node_attributes(network, name)
+
+
+@pytest.mark.parametrize("ending", [*ENDINGS, None])
+def test_predicted_labels_are_new_attributes_beside_the_users_own(club_model, ending):
+    place = f"g.{ending}" if ending else clubs()
+    if ending:
+        pathemb.convert(clubs(), place)
+    pathemb.write(club_model, place)
+    assert attributes_in(place, "club_predicted") == {"0": "chess", "23": "choir"}
+    assert min(attributes_in(place, "club_chance").values()) > 0.5
+    assert attributes_in(place, "club") == attributes_in(clubs(), "club")
+    assert not attributes_in(place, "embedding")
+
+
+def test_a_node_that_has_since_got_a_label_loses_its_prediction(club_model):
+    network = clubs()
+    pathemb.write(club_model, network)
+    network.nodes["0"]["club"] = "chess"
+    pathemb.write(pathemb.train(network, predict="Node.club"), network)
+    assert list(attributes_in(network, "club_predicted")) == ["23"]
+
+
+def test_lists_of_labels_stay_lists():
+    pathemb.write(pathemb.train(clubs(as_lists=True), predict="Node.club"), "g.gml")
+    assert attributes_in("g.gml", "club_predicted") == {"0": ["chess"], "23": ["choir"]}
+
+
+def test_the_users_own_predictions_stop_training_before_it_starts(cli):
+    network = clubs()
+    network.nodes["0"]["club_predicted"] = "mine"
+    nx.write_graphml(network, "g.graphml")
+    train = ["train", "g.graphml", "--predict", "node.Club", "--write", "g.graphml", "-o", "m.pathemb", "--json"]
+    assert cli(*train).fails_with("'club_predicted'", "did not write")
+    assert not Path("m.pathemb").exists()
+    cli(*train, "--property", "guess").json()
+    assert attributes_in("g.graphml", "guess_predicted") == {"0": "chess", "23": "choir"}
+    assert attributes_in("g.graphml", "club_predicted") == {"0": "mine"}

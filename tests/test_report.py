@@ -1,16 +1,16 @@
 """What goes into the HTML report. test_report_browser.py handles the page itself."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 
 import pathemb
-from pathemb.history import Interval
 from pathemb.report import node_map as node_maps
 from pathemb.report.colours import colour
 from pathemb.report.node_map import node_map
 from pathemb.report.page import page
 from pathemb.report.projection import project
-from pathemb.report.verdict import Score, Verdict
 from tests.graphs import build, communities
 
 
@@ -46,24 +46,23 @@ def test_the_smallest_graph_has_a_report(dim):
     assert "has all 2 nodes" in page(model, "tiny")
 
 
-@pytest.mark.parametrize(
-    ("mean", "outcome"),
-    [
-        (0.5, "beats the best baseline, counting: MAP is 0.500 against 0.300 on 9 items."),
-        (0.32, "is ahead of the best baseline, counting: MAP is 0.320 against 0.300 on 9 items, though"),
-        (0.3, "ties with"),
-        (0.28, "is behind"),
-        (0.2, "loses to"),
-    ],
-)
-def test_the_verdict_sets_the_model_that_answers_against_the_best_baseline(mean, outcome):
-    scores = (
-        Score("chance", Interval(0.1, 0.02), is_model=False),
-        Score("counting", Interval(0.3, 0.02), is_model=False),
-        Score("a part", Interval(0.9, 0.02), is_model=True),
-        Score("the whole", Interval(mean, 0.02), is_model=True),
-    )
-    assert f"This model ranks, and it {outcome}" in Verdict("ranks", "MAP", "9 items", scores).sentence
+def test_a_model_of_file_format_1_has_a_verdict():
+    model = pathemb.Model.load(Path(__file__).parent / "formats" / "1-model.pathemb")
+    figures = [measures["map@10"].mean for measures in model.history.validation.systems.values()]
+    assert f"MAP@10 {figures[-1]:.3f} against {max(figures[:2]):.3f}" in page(model, "old")
+
+
+@pytest.mark.parametrize(("predict", "ranked"), [("Paper-Paper", "Paper"), ("Author-Paper-Author", "Author")])
+def test_the_verdict_names_each_kind_of_ranking_task(predict, ranked):
+    model = pathemb.train("demo://300", time="Paper.year", predict=predict, dim=8, passes=1)
+    assert f"This model ranks {ranked} nodes for each {ranked}, to predict" in page(model, "model")
+
+
+def test_the_map_leaves_out_the_nodes_that_stand_for_numbers():
+    model = pathemb.train("demo://100", number="Paper.year", category="Paper.venue", dim=8, samples=1000)
+    shown = node_map(model.graph, model.vectors)
+    assert {each.name for each in shown.types} == {"Paper", "Author", "Venue"}
+    assert not any(anchor in each.title for anchor in model.graph.anchor_types for each in shown.colourings)
 
 
 def test_many_colours_differ():

@@ -4,6 +4,7 @@ import re
 from dataclasses import replace
 from itertools import combinations
 
+import networkx as nx
 import numpy as np
 import pytest
 from selenium.webdriver import Keys as Key
@@ -72,17 +73,17 @@ def lone_dot(page):
 
 
 def test_the_page_opens_with_the_task_and_who_wins(page, library):
-    systems = library.history.validation.systems
-    means = {name: f"{measures['map@10'].mean:.3f}" for name, measures in systems.items()}
     verdict = page.text("h1 + p")
-    assert verdict.startswith("This model ranks Author nodes for each")
-    baseline, its_score = re.search(r"best baseline, (.+?): MAP@10 is \S+ against (\S+)", verdict).groups()
-    assert means[baseline] == its_score
+    assert verdict.startswith("This model ranks Author nodes for each Paper")
+    for comparison in library.history.validation.groups.values():
+        assert comparison.rival in verdict
+        assert f"{comparison.systems[comparison.used][comparison.measure].mean:.3f}" in verdict
 
 
 def test_bars_say_which_are_the_model(page):
     labels = page.texts("#verdict ~ .cards figure:first-child .annotation-text")
-    assert {"Model: vectors", "Baseline: popularity"} <= set(labels)
+    assert {"Model: vectors", "Baseline: popularity"} <= {label.removesuffix(" (in use)") for label in labels}
+    assert sum(label.endswith("(in use)") for label in labels) == 1
 
 
 def test_the_page_loads_nothing(page):
@@ -317,3 +318,18 @@ def test_many_types_do_not_overlap_in_the_schema(crowded):
 
 def test_every_curve_is_drawn(crowded):
     assert len(crowded.texts(".small figure:has(.js-line, .point) figcaption")) == 20
+
+
+def test_a_label_model_opens_with_its_verdict_and_is_coloured_by_label(browser, written):
+    network = nx.karate_club_graph()
+    del network.nodes[16]["club"]
+    page = browser.open(written(pathemb.train(network, predict="Node.club")), webgl=False)
+    assert "Node.club" in page.text("#verdict")
+    assert "Baseline: Majority class" in page.texts("figure .annotation-text")
+    keys, colours = page.run("return [[...map.nodes].reverse().map((n) => n.key), byId('map').data[0].marker.color]")
+    clubs = page.texts("#groups li")
+    assert colours == [colour(clubs.index(nx.karate_club_graph().nodes[int(key)]["club"])) for key in keys]
+    page.search("16")
+    page.press(Key.ENTER)
+    assert "club, predicted: Mr. Hi" in page.text("#chosen-details")
+    assert not page.errors()

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from pathemb.graph import Graph
 from pathemb.history import Interval, PathSearch
 from pathemb.report.colours import MODEL_COLOUR, QUIET_COLOUR, colour
-from pathemb.report.verdict import Verdict
+from pathemb.report.verdict import Scoreboard
 
 _LONGEST_LABEL = 44  # What fits across a phone. The tables have the whole text.
 _ROW_HEIGHT = 30
@@ -20,14 +20,14 @@ class _Bar(NamedTuple):
     is_highlighted: bool
 
 
-def scores(verdict: Verdict) -> str:
+def scores(scoreboard: Scoreboard) -> str:
     """The model's scores beside the baselines'."""
     bars = [
         _Bar(f"{'Model' if score.is_model else 'Baseline'}: {score.name}", score.interval, score.is_model)
-        for score in verdict.scores
+        for score in scoreboard.scores
     ]
     bars.sort(key=lambda bar: -bar.interval.mean)
-    return _bars(f"{verdict.measure} on {verdict.held_out}, with 95% intervals", bars)
+    return _bars(f"{scoreboard.caption}, with 95% intervals", bars)
 
 
 def path_gains(search: PathSearch) -> str:

@@ -8,6 +8,7 @@ import numpy as np
 from pathemb.arrays import Array, Matrix, best_first, keep_cells, row_numbers
 from pathemb.graph import Graph, Keys
 from pathemb.graph.layout import Layout, degrees
+from pathemb.labels.model import LabelModel
 from pathemb.report.colours import QUIET_COLOUR, colour
 from pathemb.report.projection import nearest, project
 
@@ -78,21 +79,25 @@ class NodeMap:
         return f"The map has {shown:,} of the {self.node_count:,} nodes that have a vector: each type's best linked."
 
 
-def node_map(graph: Graph, vectors_of: Callable[[str], tuple[Keys, Array]], labels: Sequence[Grouping] = ()) -> NodeMap:
+def node_map(
+    graph: Graph, vectors_of: Callable[[str], tuple[Keys, Array]], labels: LabelModel | None = None
+) -> NodeMap:
     """The map of the best-linked nodes of each type, in proportion to its size."""
     layout = Layout(graph)
     weights = degrees(graph)
+    # A label model has vectors for one type only.
+    embedded_count = len(labels.chances) if labels else graph.node_count
     types = []
     positions: dict[str, Array] = {}
     mapped_vectors = []
     node_count = 0
     for number, (node_type, all_keys) in enumerate(graph.nodes.items()):
         keys, vectors = vectors_of(node_type)
-        if not len(keys):
+        if not len(keys) or node_type in graph.anchor_types:  # The keys of anchors mean nothing to people.
             continue
         in_graph = all_keys.find(keys)
         by_weight = np.argsort(-weights[layout[node_type]][in_graph], kind="stable")
-        mapped = by_weight[: _share(len(keys), graph.node_count)]
+        mapped = by_weight[: _share(len(keys), embedded_count)]
         listed, neighbours, cosines = _neighbours(vectors, mapped)
         positions[node_type] = in_graph[listed]
         names = graph.display_names(node_type)
@@ -101,7 +106,7 @@ def node_map(graph: Graph, vectors_of: Callable[[str], tuple[Keys, Array]], labe
         types.append(MappedType(node_type, colour(number), texts, shown_names, [], neighbours, cosines))
         mapped_vectors.append(vectors[mapped])
         node_count += len(keys)
-    groupings = [each for each in (*labels, *_categories(graph)) if each.node_type in positions]
+    groupings = [each for each in (*_label_groupings(labels), *_categories(graph)) if each.node_type in positions]
     colourings = [_colouring(grouping, positions[grouping.node_type]) for grouping in groupings]
     return NodeMap(_placed(types, mapped_vectors), colourings, node_count)
 
@@ -134,13 +139,27 @@ def _placed(types: list[MappedType], vectors: list[Array]) -> list[MappedType]:
     return [replace(each, places=own.tolist()) for each, own in zip(types, by_type, strict=True)]
 
 
+def _label_groupings(labels: LabelModel | None) -> Iterator[Grouping]:
+    """By each node's likeliest label: for all nodes, and for those that had none."""
+    if labels is None:
+        return
+    known = labels.known
+    names = [str(label) for label in known.labels]
+    likeliest = labels.chances.argmax(axis=1)
+    yield Grouping(f"{known.name}, known or predicted", known.node_type, names, likeliest, is_task=True)
+    predicted = likeliest.copy()
+    predicted[known.nodes] = NO_GROUP
+    yield Grouping(f"{known.name}, predicted", known.node_type, names, predicted)
+
+
 def _categories(graph: Graph) -> Iterator[Grouping]:
     """A small type that others link to, such as the venues of papers, serves as their label."""
     for relation in graph.relations:
         ways = [(relation.source, relation.target, False), (relation.target, relation.source, True)]
         for node_type, category, is_reversed in ways:
             size = len(graph.nodes[category])
-            if 2 <= size <= _MOST_NODES_OF_A_CATEGORY and size < len(graph.nodes[node_type]):
+            is_small = 2 <= size <= _MOST_NODES_OF_A_CATEGORY and size < len(graph.nodes[node_type])
+            if is_small and category not in graph.anchor_types:
                 names = graph.nodes[category].texts()
                 shown = graph.display_names(category)
                 names = names if shown is None else shown.fill_null(names)

@@ -10,11 +10,11 @@ from typing import Any, Protocol
 from pathemb.arrays import Array
 from pathemb.graph import Graph, Keys
 from pathemb.history import History
-from pathemb.report import charts
+from pathemb.labels.model import LabelModel
+from pathemb.report import charts, verdict
 from pathemb.report.node_map import node_map
 from pathemb.report.sections import Section, as_html, sections
-from pathemb.report.verdict import Verdict, embedding_verdict, ranking_verdict
-from pathemb.settings import to_toml
+from pathemb.settings import ResolvedSettings, to_toml
 from pathemb.storage.files import FilePath, replacing
 from pathemb.storage.outputs import check_ending, output
 from pathemb.tasks.task import Task
@@ -35,7 +35,10 @@ class Embedding(Protocol):
     def task(self) -> Task | None: ...
 
     @property
-    def dim(self) -> int: ...
+    def labels(self) -> LabelModel | None: ...
+
+    @property
+    def settings(self) -> ResolvedSettings: ...
 
     def vectors(self, node_type: str) -> tuple[Keys, Array]: ...
 
@@ -52,13 +55,13 @@ def write_page(model: Embedding, path: FilePath, title: str, *, overwrite: bool)
 def page(model: Embedding, title: str) -> str:
     facts = model.describe()
     history = model.history
-    verdict = _verdict(model)
-    nodes = node_map(model.graph, model.vectors)
+    opening = _verdict(model)
+    nodes = node_map(model.graph, model.vectors, model.labels)
     details = [charts.path_gains(history.search)] if history.search else []
     return Template(_asset("page.html")).substitute(
         title=escape(title),
-        verdict=escape(verdict.sentence),
-        results=charts.scores(verdict) + charts.schema(model.graph),
+        verdict=escape(opening.text),
+        results="".join(map(charts.scores, opening.scoreboards)) + charts.schema(model.graph),
         coverage=nodes.coverage,
         details="".join([*details, *map(_table, sections(facts))]),
         curves=charts.losses(history.training.losses),
@@ -71,10 +74,12 @@ def page(model: Embedding, title: str) -> str:
     )
 
 
-def _verdict(model: Embedding) -> Verdict:
-    if model.task is None:
-        return embedding_verdict(model.graph, model.dim)
-    return ranking_verdict(model.task, model.history.validation)
+def _verdict(model: Embedding) -> verdict.Verdict:
+    if model.labels:
+        return verdict.of_labels(model.labels)
+    if model.task:
+        return verdict.of_ranking(model.task, model.settings.predict, model.history.validation)
+    return verdict.of_embedding(model.graph, model.settings.dim)
 
 
 def _table(section: Section) -> str:
