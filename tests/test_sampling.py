@@ -22,7 +22,7 @@ from pathemb.training.objectives.base import Chunk
 from pathemb.training.objectives.network import NetworkObjective
 from pathemb.training.objectives.pairwise import PairwiseObjective
 from pathemb.training.sampling.paths import alias_table, negatives_table, path_sampler
-from pathemb.training.sampling.schedule import cells_of, share_out, tournament
+from pathemb.training.sampling.schedule import Schedule
 from tests.graphs import build
 
 # The last paper has no venue, and the last author no paper.
@@ -65,7 +65,7 @@ def test_draws_follow_the_table_whether_swept_or_not(at_once, pieces):
 
 
 @pytest.mark.parametrize(("base", "power"), [(1, 0.75), (0, 0.75), (2.5, 1), (0, 0)])
-def test_noise(base, power):
+def test_negatives(base, power):
     degrees = np.array([0, 0.5, 2, 7, 0, 0.5])
     expected = (degrees + base * 0.5) ** power
     np.testing.assert_allclose(
@@ -115,11 +115,11 @@ def test_small_counts_are_drawn_without_shares_and_as_exactly(row_power):
         assert_drawn_by(counts, product)
 
 
-def network_objective(graph, paths, **settings):
-    _, resolved = resolve(graph, Settings(paths=paths, threads=2, dim=16, **settings))
+def network_objective(graph, paths, threads=2, hubs=(), **settings):
+    _, resolved = resolve(graph, Settings(paths=paths, dim=16, **settings))
     objective = NetworkObjective(graph, resolved, 10**6)
-    two_threads = objective.schedule(Chunk(0, 1, 0, 1.0))
-    objective.schedule = lambda chunk: two_threads
+    schedule = Schedule(threads, np.array(hubs, int))
+    objective.schedule = lambda chunk: schedule
     return objective
 
 
@@ -143,52 +143,102 @@ def test_paths_share_the_samples_by_weight_direction_and_context(normalize):
     expected += expected.T
     expected[8:10, 14:18] = AT.T / (AT.sum() if normalize else 1)
     counts = np.zeros_like(expected)
-    np.add.at(counts, tuple(pairs.rows[:200_000].T), 1)
+    np.add.at(counts, tuple(pairs.dealt.pairs.T), 1)
     assert_drawn_by(counts, expected)
 
 
-def test_negative_among_owned_rows_is_unbiased():
-    """With unit sources and zero targets, a target's row counts its positive and its negatives updates."""
+@pytest.mark.parametrize("hubs", [(), (3, 4, 5), (0, 1, 2, 3, 4, 5)])
+def test_negatives_among_owned_rows_are_unbiased(hubs):
+    """With unit sources and zero targets, a target's row counts its updates as a true and as a false target."""
     graph = build({"A": 3, "B": 5}, to=("A", "B", [0, 1, 2, 2], [0, 0, 1, 2], [6, 2, 1, 1]))
-    task = network_objective(graph, [MetaPath(pattern="A-B", direction="forward")], network_rate=1e-9, path_bias_rate=0)
-    moved = np.zeros(5)
-    with ThreadPool(2) as threads:
-        for seed in range(1500):
-            table = aligned(8, 16)
-            table[:3, 0] = 1
-            task.train(table, drawn(task, 320, seed), threads, [])
-            moved += table[3:, 0] / (0.5e-9 * 320 * 1500)
+    path = MetaPath(pattern="A-B", direction="forward")
+    objective = network_objective(graph, [path], hubs=hubs, network_rate=1e-9, path_bias_rate=0)
+    moved = np.zeros(8)
+    for seed in range(1500):
+        table = aligned(8, 16)
+        table[:3, 0] = 1
+        objective.train(table, drawn(objective, 320, seed), ThreadPool(1), [])
+        moved += table[:, 0] / (0.5e-9 * 320 * 1500)
+    moved[list(hubs)] *= 2  # A hub moves by the mean of the two threads' steps.
     degrees = np.array([8, 1, 1, 0, 0])
     negatives = (degrees + 1) ** 0.75
-    np.testing.assert_allclose(moved, degrees / 10 - 5 * negatives / negatives.sum(), rtol=0.08)
+    np.testing.assert_allclose(moved[3:], degrees / 10 - 5 * negatives / negatives.sum(), rtol=0.08)
 
 
-@pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("filled", [1, 0.1])
+def skewed_objective(threads, hubs=(), **settings):
+    """Half of the edges end at the first B, whose row is 600."""
+    random = np.random.default_rng(0)
+    ends = np.where(random.random(3000) < 0.5, 0, random.integers(400, size=3000))
+    graph = build(
+        {"A": 600, "B": 400},
+        to=("A", "B", random.integers(600, size=3000), ends),
+        knows=("A", "A", *random.integers(600, size=(2, 500))),
+    )
+    return network_objective(graph, ["A-B", "A-A"], threads, hubs, **settings)
+
+
+@pytest.mark.parametrize("samples", [40, 100_000])
+@pytest.mark.parametrize("hubs", [(), (600,)])
 @pytest.mark.parametrize("threads", [1, 2, 5])
-def test_the_schedule_trains_every_pair_once_and_only_by_its_owner(threads, filled):
-    rounds, random = tournament(threads), np.random.default_rng(0)
-    cells = cells_of(rounds)
-    sizes = random.integers(400, size=3 * (cells.max() + 1))
-    edges = np.cumsum([0, *sizes * (random.random(len(sizes)) < filled)])
-    bounds = np.array([edges[run * (cells.max() + 1) :][: cells.max() + 2] for run in range(3)])
-    cell_of_pair = np.repeat(np.arange(len(edges) - 1) % (cells.max() + 1), np.diff(edges))
-    trained = np.zeros(edges[-1])
-    starts, ends = share_out(bounds, rounds)
-    for turn, thread, run in np.ndindex(starts.shape):
-        span, parts = slice(starts[turn, thread, run], ends[turn, thread, run]), rounds[turn, thread]
-        trained[span] += 1
-        assert set(cell_of_pair[span]) <= set(cells[np.ix_(parts, parts)].ravel())
-        assert sorted(rounds[turn].ravel()) == list(range(2 * threads))
-    assert (trained == 1).all()
+def test_the_schedule_trains_every_pair_once(threads, hubs, samples):
+    """With equal vectors and no negatives, a row's step counts the pairs that it was trained in."""
+    objective = skewed_objective(threads, hubs, negatives=0, network_rate=1e-8, path_bias_rate=0)
+    chunk = drawn(objective, samples)
+    rows = objective.drawn[0].dealt.pairs.ravel()
+    table = aligned(1000, 16)
+    table[600:, 0] = 1
+    objective.train(table, chunk, ThreadPool(1), [])
+    pairs = rows.reshape(-1, 2)
+    across = pairs[((pairs >= 600) | (pairs < 0)).any(axis=1)].ravel()
+    expected = np.bincount(across[(across >= 0) & (across < 600)], minlength=600)
+    np.testing.assert_allclose(table[:600, 0] / 0.5e-8, expected, atol=0.2)
+
+
+@pytest.mark.parametrize("hubs", [(), (600,)])
+@pytest.mark.parametrize("threads", [2, 5])
+def test_the_order_of_the_threads_in_a_round_does_not_matter(threads, hubs):
+    class Backwards(ThreadPool):
+        def run(self, job, count):
+            super().run(lambda number: job(count - 1 - number), count)
+
+    tables = []
+    for pool in (ThreadPool(1), Backwards(1)):
+        objective = skewed_objective(threads, hubs)
+        tables.append(aligned(1000, 16))
+        tables[-1][:] = np.random.default_rng(0).normal(0, 0.1, (1000, 16))
+        objective.train(tables[-1], drawn(objective, 50_000), pool, [])
+    np.testing.assert_array_equal(*tables)
+
+
+def test_a_node_with_half_of_the_edges_is_found_as_the_only_hub():
+    objective = skewed_objective(1)
+    objective.samples = 10**8
+    assert objective._hubs(2).tolist() == [600]
+
+
+def test_copies_of_a_hub_even_out_the_threads_work():
+    def busiest_over_mean(hubs):
+        objective = skewed_objective(4, hubs)
+        chunk = drawn(objective, 400_000)
+        sizes = objective.drawn[0].cell_sizes()
+        shifts = objective.schedule(chunk).shifts(sizes)
+        inner = sizes[shifts.size :][shifts["parts"]] * (shifts["ends"] - shifts["starts"])
+        work = sizes[shifts["cell"]] + inner.sum(axis=2)
+        return work.max(axis=1).sum() / work.mean(axis=1).sum()
+
+    assert busiest_over_mean((600,)) < 1.25 < busiest_over_mean(())
 
 
 def test_ranking_triples():
-    labels, listed = from_cells([0, 0, 1], [0, 1, 1], None, (2, 4)), from_cells([0, 0], [2, 3], [1, 3], (2, 4))
+    labels = from_cells([0, 0, 1], [0, 1, 1], None, (2, 4))
+    listed = from_cells([0, 0], [2, 3], [1, 3], (2, 4))
     task = Task(Keys("xy"), {"Venue": from_cells([0, 1], [0, 1], None, (2, 2))}, "Author", labels, listed)
     settings = Settings(task_loss="hinge", task_noise_power=0.5, task_base_degree=2, listed_negative_share=0.4)
-    counts, negatives = np.zeros((2, 4, 4)), np.sqrt([3, 4, 2, 2]) / np.sqrt([3, 4, 2, 2]).sum()
-    np.add.at(counts, tuple(PairwiseObjective(GRAPH, *resolve(with_task(GRAPH, task), settings)).draw(100_000, 3).T), 1)
+    triples = np.empty((700_000, 3), np.int32)
+    PairwiseObjective(GRAPH, *resolve(with_task(GRAPH, task), settings)).draw(3, triples)
+    counts = np.zeros((2, 4, 4))
+    np.add.at(counts, tuple(triples[::7].T), 1)  # Neighbouring triples share their item, so they are not independent.
+    negatives = np.sqrt([3, 4, 2, 2]) / np.sqrt([3, 4, 2, 2]).sum()
     false = np.array([0.6 * negatives + 0.4 * np.array([0, 0, 0.25, 0.75]), negatives])
     assert_drawn_by(counts, labels.toarray()[:, :, None] * false[:, None, :])
 

@@ -1,5 +1,6 @@
 """Quality on planted structure, repeatability, and the limits of a run."""
 
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
@@ -14,6 +15,7 @@ from pathemb.threads import ThreadPool
 from pathemb.training import estimate
 from pathemb.training.defaults import resolve
 from pathemb.training.objectives.choice import objectives_for
+from pathemb.training.sampling.paths import PathSampler
 from pathemb.training.trainer import Trainer
 from tests.graphs import build, communities, same_group_share
 
@@ -34,6 +36,26 @@ CONTEXT = MetaPath(pattern="Node-Node", context=True)
 def test_planted_communities_are_found(settings, threads):
     model = pathemb.train(communities(inside=0.95), threads=threads, samples=1_000_000, **settings)
     assert same_group_share(model) > 0.8
+
+
+def test_the_loss_curve_of_a_small_graph_shows_the_trend():
+    random = np.random.default_rng(0)
+    graph = build({"Node": 77}, to=("Node", "Node", *random.integers(77, size=(2, 250))))
+    for curve in pathemb.train(graph).history.training.losses.values():
+        late = np.array(curve)[len(curve) // 2 :, 1]
+        assert np.abs(np.diff(late)).max() < 0.15
+
+
+def test_ten_times_the_relations_take_less_than_three_times_the_draws(monkeypatch):
+    """Each draw has a fixed cost in Python, which would outweigh the training."""
+    random = np.random.default_rng(0)
+    draw = PathSampler.draw
+    calls = Counter()
+    for count in (100, 1000):
+        monkeypatch.setattr(PathSampler, "draw", lambda *given, count=count: (calls.update([count]), draw(*given)))
+        relations = {f"r{n}": ("A", "B", *random.integers(500, size=(2, 4000 // count))) for n in range(count)}
+        pathemb.train(build({"A": 500, "B": 500}, **relations), objective="original", dim=16, samples=7_000_000)
+    assert calls[1000] < 3 * calls[100]
 
 
 def test_smoothing_keeps_near_neighbours_apart_from_the_rest():
@@ -57,14 +79,15 @@ def test_the_original_objective_learns_the_task(bibliography, loss):
     assert model.describe()["validation"]["systems"]["vectors"]["map@10"]["mean"] > 0.1
 
 
-@pytest.mark.parametrize("threads", [1, 2])
+@pytest.mark.parametrize("threads", [1, 3])
 def test_one_seed_gives_the_same_bytes_in_two_processes(python, threads):
     code = f"""
 import hashlib, pathemb, pathlib
 graph = pathemb.load("demo://", text="Paper.title")
+network = dict(samples=1_500_000)
 task = dict(predict="Paper-Author", passes=3)
-for settings in (dict(), task, task | dict(objective="original"), task | dict(seed=1)):
-    model = pathemb.train(graph, dim=24, samples=1_500_000, threads={threads}, **settings)
+for settings in (network, task, network | dict(predict="Paper-Author", objective="original"), task | dict(seed=1)):
+    model = pathemb.train(graph, dim=24, threads={threads}, **settings)
     print(hashlib.sha256(b"".join([model.table, *(each.values for each in model.parameters.values())])).hexdigest())
 """
     first = python(code, PYTHONHASHSEED="1")

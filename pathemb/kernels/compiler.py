@@ -31,3 +31,8 @@ def helper(function: Function) -> Function:
     """Called from kernels only, and inlined into them."""
     options = {"forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True, **_OPTIONS}
     return cast(Function, numba.njit(function, **options))
+
+
+def view_helper(function: Function) -> Function:
+    """A helper that returns a view. Without reference counts, numba allows that only if it pastes the code in."""
+    return cast(Function, numba.njit(function, inline="always", **_OPTIONS))

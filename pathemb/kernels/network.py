@@ -1,34 +1,40 @@
-"""The network task: pairs of nodes, in blocks of LANES that share their negatives."""
+"""The network objective: pairs of nodes, in blocks of LANES that share their negatives.
+
+Sharing turns most of a step into small matrix products, between the block's sources and its negatives. Meanwhile the
+rows of the next block are fetched, a few at a time, so that the arithmetic hides the wait for memory.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from pathemb.arrays import Array
-from pathemb.kernels import tiles
-from pathemb.kernels.compiler import helper, kernel
+from pathemb.arrays import Array, aligned
+from pathemb.kernels import blocks, tiles
+from pathemb.kernels.blocks import NEGATIVES, SOURCES, TARGETS, Dealt
+from pathemb.kernels.compiler import helper, kernel, view_helper
 from pathemb.kernels.draws import uniform
-from pathemb.kernels.lanes import LANES, exceeds, load, load_tile, matches, maximum, row_sums, store, total, zeros
-from pathemb.kernels.rows import exp, fetch_to_write, softplus
+from pathemb.kernels.lanes import (
+    LANES,
+    Lanes,
+    exceeds,
+    load,
+    load_tile,
+    matches,
+    maximum,
+    row_sums,
+    store,
+    total,
+    zeros,
+)
+from pathemb.kernels.rows import assign, exp, fetch_to_write, softplus_lanes
 
-# One direction of one path, and its own parameters. A mask maps a row to the first of its group, whose rows always have
-# one owner.
+# One direction of one path: its rows of the biases and scales, and the most pairs in one of its blocks. A mask maps a
+# row to the first of its group, whose rows always have one owner.
 CHANNEL = np.dtype(
     [(name, np.int64) for name in ("path", "source_scale", "target_scale", "block", "source_mask", "target_mask")]
 )
-# Pairs of one channel that a thread may train, the negatives drawn for them in the two parts that it owns, and the
-# share of those that each block takes.
-SPAN = np.dtype(
-    [
-        ("channel", CHANNEL),
-        ("start", np.int64),
-        ("end", np.int64),
-        ("negative_starts", np.int64, 2),
-        ("negative_sizes", np.int64, 2),
-        ("negative_share", np.float64),
-    ]
-)
-_TURN = 128  # Blocks of one run, before the next run has its turn.
+LOSS, PAIRS = range(2)  # What is summed for each path.
+_ALWAYS_MEASURED = 4096  # So many pairs of a path count towards a chunk's loss, and after them every 32nd block.
 
 
 class Step(NamedTuple):
@@ -43,154 +49,217 @@ class Step(NamedTuple):
     threads: int
 
 
-class Workspace(NamedTuple):
-    """One thread's own memory. `biases` and `scales` are its copies of what all threads learn."""
+class Copies(NamedTuple):
+    """One thread's copies of what all threads learn, and its `losses`."""
 
+    hubs: Array
     biases: Array
     scales: Array
     losses: Array
-    sources: Array
-    pulls: Array
-    slopes: Array
-    weights: Array
-    ends: Array
-    negatives: Array
+
+
+class Workspace(NamedTuple):
+    """One thread's scratch memory."""
+
+    blocks: Array  # The rows of this block and of the next.
+    groups: Array  # Of the block's sources and targets.
+    sources: Array  # Their vectors, scaled, as tiles.
+    negatives: Array  # Their vectors.
+    pulls: Array  # The negatives' part of the sources' gradients, as tiles.
+    slopes: Array  # For each negative and pair: first the score, then the slope of the loss.
+    weights: Array  # How much each negative counts for each pair.
+
+
+def new_workspace(most_negatives: int, width: int) -> Workspace:
+    return Workspace(
+        blocks=aligned(2, NEGATIVES + most_negatives).view(np.int32),
+        groups=aligned(2 * LANES).view(np.int32),
+        sources=aligned(LANES * width),
+        negatives=aligned(most_negatives, width),
+        pulls=aligned(LANES * width),
+        slopes=aligned(most_negatives + 1, LANES),
+        weights=aligned(most_negatives + 1, LANES),
+    )
+
+
+@view_helper
+def _vector(table: Array, copies: Copies, row: int) -> Array:
+    return table[np.uint64(row)] if row >= 0 else copies.hubs[np.uint64(~row)]
 
 
 @helper
-def _take_negatives(pairs: Array, span: Array, phase: float, block: int, out: Array) -> int:
-    """A block's negatives. Each of the span's stretches of negatives is read round and round, from its `phase` on."""
-    taken = 0
-    for part in range(2):
-        start, size = span["negative_starts"][part], span["negative_sizes"][part]
-        first = int(size * (phase + block * span["negative_share"]))
-        for n in range(first, int(size * (phase + (block + 1) * span["negative_share"]))):
-            out[taken] = pairs[np.uint64(start + n % size), 0]
-            taken += 1
-    return taken
-
-
-@helper
-def _fetch_some(table: Array, rows: Array, done: int, count: int) -> int:
-    for n in range(done, min(done + count, len(rows))):
-        fetch_to_write(table, rows[np.uint64(n)] * table.shape[1], table.shape[1])
+def _fetch_some(table: Array, coming: Array, done: int, count: int) -> int:
+    for n in range(done, min(done + count, len(coming))):
+        fetch_to_write(table, max(coming[np.uint64(n)], 0) * table.shape[1], table.shape[1])
     return done + count
 
 
 @helper
-def _measure(scores: Array, weights: Array, negatives: int, hinge: bool) -> float:
-    """A block's summed loss. Row `negatives` of `scores` and `weights` is that of the true pairs."""
-    loss = 0.0
-    for k in range(negatives + (not hinge)):
-        for i in range(LANES):
-            margin = 1 + scores[k, i] - scores[negatives, i]
-            loss += weights[k, i] * (max(margin, 0.0) if hinge else softplus(scores[k, i] * (1 - 2 * (k == negatives))))
-    return loss
+def _score_pairs(table: Array, copies: Copies, block: Array, channel: Array, step: Step, own: Workspace) -> Lanes:
+    """The scores of the true pairs. It leaves their sources and groups in the workspace."""
+    width = table.shape[1]
+    source_scale = copies.scales[channel["source_scale"]]
+    target_scale = copies.scales[channel["target_scale"]]
+    for i in range(LANES):
+        own.groups[SOURCES + i] = block[SOURCES + i] & channel["source_mask"]
+        own.groups[TARGETS + i] = block[TARGETS + i] & channel["target_mask"]
+    for i in range(LANES):
+        source = _vector(table, copies, block[SOURCES + i])
+        target = _vector(table, copies, block[TARGETS + i])
+        sums = zeros()
+        for c in range(0, width, LANES):
+            x = load(source, c)
+            if step.scale_rate > 0:
+                x *= load(source_scale, c) * load(target_scale, c)
+            store(own.sources, (c + i) * LANES, x)
+            sums += x * load(target, c)
+        store(own.pulls, i * LANES, sums)
+    return row_sums(load_tile(own.pulls, 0)) + copies.biases[channel["path"]]
 
 
 @helper
-def _update(
+def _weigh(negative: int, live: Lanes, channel: Array, step: Step, own: Workspace) -> Lanes:
+    """The groups of a pair's ends are always owned, so as negatives they are drawn too often, and count for less."""
+    if negative < 0:
+        return live
+    group = negative & channel["target_mask"]
+    is_own_end = maximum(matches(own.groups, SOURCES, group), matches(own.groups, TARGETS, group))
+    return live * (1.0 - np.float32(1 - 1 / step.threads) * is_own_end)
+
+
+@helper
+def _loss(positive: Lanes, live: Lanes, count: int, step: Step, own: Workspace) -> float:
+    losses = zeros() if step.hinge else live * softplus_lanes(0.0 - positive)
+    for k in range(count):
+        negative = load(own.slopes, k * LANES)
+        loss = maximum(1.0 + negative - positive, 0.0) if step.hinge else softplus_lanes(negative)
+        losses += load(own.weights, k * LANES) * loss
+    return total(losses)
+
+
+@helper
+def _find_slopes(positive: Lanes, live: Lanes, count: int, step: Step, own: Workspace) -> float:
+    """Turns the scores into steps, with those of the true pairs in row `count`. Returns the slope of the bias."""
+    repulsion = zeros()
+    for k in range(count):
+        negative = load(own.slopes, k * LANES)
+        slope = exceeds(1.0 + negative, positive) if step.hinge else 1.0 / (1.0 + exp(0.0 - negative))
+        slope *= load(own.weights, k * LANES)
+        repulsion += slope
+        store(own.slopes, k * LANES, slope * -step.rate)
+    attraction = repulsion if step.hinge else live / (1.0 + exp(positive))
+    store(own.slopes, count * LANES, attraction * step.rate)
+    return total(attraction - repulsion)
+
+
+@helper
+def _step_pair(
+    source: Array, target: Array, i: int, factor: float, copies: Copies, channel: Array, step: Step, own: Workspace
+) -> None:
+    keep = np.float32(1 - step.rate * step.l2)
+    source_scale = copies.scales[channel["source_scale"]]
+    target_scale = copies.scales[channel["target_scale"]]
+    for c in range(0, len(source), LANES):
+        y = load(target, c)
+        store(target, c, keep * y + factor * load(own.sources, (c + i) * LANES))
+        x = load(source, c)
+        push = load(own.pulls, (c + i) * LANES) + factor * y
+        if step.scale_rate > 0:
+            near = load(source_scale, c)
+            far = load(target_scale, c)
+            shared = push * x * (step.scale_rate / step.rate)
+            store(source_scale, c, near + shared * far)
+            store(target_scale, c, load(target_scale, c) + shared * near)  # The two may be one row.
+            push *= near * far
+        store(source, c, keep * x + push)
+
+
+@helper
+def _train_block(
     table: Array,
+    copies: Copies,
     block: Array,
+    size: int,
     coming: Array,
-    negatives: Array,
     channel: Array,
     step: Step,
     own: Workspace,
     measure: bool,
 ) -> None:
-    """One gradient step on a block of pairs. The `coming` rows are fetched a few at a time, to hide their latency."""
-    width, size, count = table.shape[1], len(block), len(negatives)
-    sources, pulls, slopes, weights = own.sources, own.pulls, own.slopes, own.weights
-    scaled, bias = step.scale_rate > 0, own.biases[channel["path"]]
-    source_scale, target_scale = channel["source_scale"] * width, channel["target_scale"] * width
-    fetched, stride = 0, LANES // max(step.negatives, 1)
-
-    for i in range(LANES):  # A short block repeats its last pair, with weight 0.
-        own.ends[0, i] = block[min(i, size - 1), 0] & channel["source_mask"]
-        own.ends[1, i] = block[min(i, size - 1), 1] & channel["target_mask"]
-        weights[count, i] = i < size
+    """One gradient step on the `size` pairs of a block."""
+    width = table.shape[1]
+    path = channel["path"]
+    negatives = block[NEGATIVES:]
+    count = len(negatives)
     for i in range(LANES):
-        source, target, sums = block[min(i, size - 1), 0] * width, block[min(i, size - 1), 1] * width, zeros()
-        for c in range(0, width, LANES):
-            x = load(table, source + c)
-            if scaled:
-                x *= load(own.scales, source_scale + c) * load(own.scales, target_scale + c)
-            store(sources, (c + i) * LANES, x)
-            sums += x * load(table, target + c)
-        store(pulls, i * LANES, sums)
-    positive, live = row_sums(load_tile(pulls, 0)) + bias, load(weights, count * LANES)
-    store(slopes, count * LANES, positive)
+        own.weights[count, i] = 1.0 if i < size else 0.0
+    live = load(own.weights, count * LANES)
+    stride = max((len(coming) - LANES) // max(2 * count, 1), 1)
+    fetched = 0
 
-    # The groups of a pair's ends are always owned, so as negatives they are drawn too often, and count for less.
-    discount = np.float32(1 - 1 / step.threads)
+    positive = _score_pairs(table, copies, block, channel, step, own)
     for k in range(count):
-        store(slopes, k * LANES, tiles.dots(sources, 0, table, negatives[k] * width, width) + bias)
-        group = negatives[k] & channel["target_mask"]
-        own_end = maximum(matches(own.ends, 0, group), matches(own.ends, LANES, group))
-        store(weights, k * LANES, live * (1.0 - discount * own_end))
+        assign(own.negatives, k * width, _vector(table, copies, negatives[k]), 0, 1.0, width)
+        store(own.slopes, k * LANES, tiles.dots(own.sources, 0, own.negatives, k * width, width) + copies.biases[path])
+        store(own.weights, k * LANES, _weigh(negatives[k], live, channel, step, own))
         fetched = _fetch_some(table, coming, fetched, stride)
     if measure:
-        own.losses[channel["path"], 0] += _measure(slopes, weights, count, step.hinge)
-        own.losses[channel["path"], 1] += size
-    attraction, repulsion = zeros() if step.hinge else live / (1.0 + exp(positive)), zeros()
-    for k in range(count):
-        negative, slope = load(slopes, k * LANES), load(weights, k * LANES)
-        slope *= exceeds(1.0 + negative, positive) if step.hinge else 1.0 / (1.0 + exp(0.0 - negative))
-        repulsion += slope
-        store(slopes, k * LANES, slope * -step.rate)
-    if step.hinge:
-        attraction = repulsion
-    own.biases[channel["path"]] += step.bias_rate * total(attraction - repulsion)
+        copies.losses[path, LOSS] += _loss(positive, live, count, step, own)
+        copies.losses[path, PAIRS] += size
+    copies.biases[path] += step.bias_rate * _find_slopes(positive, live, count, step, own)
 
-    tiles.mix_rows(pulls, slopes, table, negatives, width)
+    tiles.mix_first_rows(own.pulls, own.slopes, own.negatives, count, width)
     decay = np.float32(step.rate * step.l2)
     for k in range(count):
-        keep = max(1 - decay * total(load(weights, k * LANES)), 0.0) if decay else 1.0
-        tiles.add_mix(table, negatives[k] * width, keep, load(slopes, k * LANES), sources, width)
+        keep = max(1 - decay * total(load(own.weights, k * LANES)), 0.0) if decay else 1.0
+        tiles.add_mix(_vector(table, copies, negatives[k]), 0, keep, load(own.slopes, k * LANES), own.sources, width)
         fetched = _fetch_some(table, coming, fetched, stride)
-
-    store(slopes, 0, attraction * step.rate)
     for i in range(size):
-        source, target, factor = block[i, 0] * width, block[i, 1] * width, slopes[0, i]
         fetched = _fetch_some(table, coming, fetched, 2)
-        for c in range(0, width, LANES):
-            y = load(table, target + c)
-            store(table, target + c, (1 - decay) * y + factor * load(sources, (c + i) * LANES))
-            x, push = load(table, source + c), load(pulls, (c + i) * LANES) + factor * y
-            if scaled:
-                a, b = load(own.scales, source_scale + c), load(own.scales, target_scale + c)
-                shared = push * x * (step.scale_rate / step.rate)
-                store(own.scales, source_scale + c, a + shared * b)
-                store(own.scales, target_scale + c, load(own.scales, target_scale + c) + shared * a)
-                push *= a * b
-            store(table, source + c, (1 - decay) * x + push)
+        source = _vector(table, copies, block[SOURCES + i])
+        target = _vector(table, copies, block[TARGETS + i])
+        _step_pair(source, target, i, own.slopes[count, i], copies, channel, step, own)
 
 
 @kernel
-def train_spans(table: Array, pairs: Array, rows: Array, spans: Array, seed: int, step: Step, own: Workspace) -> None:
-    """The spans take turns. `rows` is `pairs`, flat."""
-    first, more = 0, True
-    while more:
-        more = False
-        for number in range(len(spans)):
-            span, count = spans[number], 0
-            channel, end = span["channel"], span["end"]
-            size, phase = channel["block"], uniform(seed, number)
-            blocks = (end - span["start"] + size - 1) // size
-            more |= blocks > first + _TURN
-            # Negatives are taken one block ahead, so that their rows arrive in time.
-            for block in range(first - 1, min(blocks, first + _TURN) if blocks > first else -1):
-                at, ahead = span["start"] + block * size, own.negatives[(block + 1) & 1]
-                drawn = _take_negatives(pairs, span, phase, block + 1, ahead)
-                _fetch_some(table, ahead, 0, drawn)
-                coming = rows[2 * (at + size) : 2 * min(at + 2 * size, end)]
-                if block < first:
-                    _fetch_some(table, coming, 0, len(coming))
-                else:
-                    # Logarithms cost more than the update, so the loss is taken once a turn, or at least once.
-                    measure = block == first + _TURN - 1 or own.losses[channel["path"], 1] == 0
-                    now = pairs[at : min(at + size, end)]
-                    _update(table, now, coming, own.negatives[block & 1, :count], channel, step, own, measure)
-                count = drawn
-        first += _TURN
+def train_shift(
+    table: Array,
+    copies: Copies,
+    channels: Array,
+    dealt: Dealt,
+    shift: Array,
+    seed: int,
+    step: Step,
+    own: Workspace,
+    spans: Array,
+) -> None:
+    """Trains the pairs of one thread in one round. `spans` is scratch."""
+    spans = spans[: blocks.list_spans(dealt, shift, spans)]
+    place = int(uniform(seed, -1) * 2**30)
+    block = own.blocks[0, :0]
+    size = 0
+    run = 0
+    span = 0
+    number = 0
+    while size or span < len(spans):  # Each block is made up a step before it is trained.
+        number += 1
+        coming = own.blocks[number % 2]
+        coming_size = 0
+        coming_run = 0
+        coming_rows = 0
+        if span < len(spans):
+            coming_run = spans[span]["run"]
+            most = channels[dealt.channels[coming_run]]["block"]
+            coming_size, span = blocks.take_pairs(dealt, spans, span, most, coming)
+            taken = blocks.take_negatives(
+                dealt, coming_run, shift, step.negatives, uniform(seed, number), place, coming
+            )
+            coming_rows = NEGATIVES + taken
+            place += taken
+        if size:
+            channel = channels[dealt.channels[run]]
+            measure = number % 32 == 0 or copies.losses[channel["path"], PAIRS] * step.threads < _ALWAYS_MEASURED
+            _train_block(table, copies, block, size, coming[:coming_rows], channel, step, own, measure)
+        block = coming[:coming_rows]
+        size = coming_size
+        run = coming_run

@@ -71,3 +71,12 @@ def exp(x: Lanes) -> Lanes:
 @helper
 def softplus(x: float) -> float:
     return max(x, 0.0) + math.log1p(math.exp(-abs(x)))
+
+
+@helper
+def softplus_lanes(x: Lanes) -> Lanes:
+    """log(1 + exp(x)), good to 1e-4, by the series for log(1 + e) in e / (2 + e)."""
+    e = exp(minimum(x, 0.0 - x))
+    z = e / (2.0 + e)
+    square = z * z
+    return maximum(x, 0.0) + 2.0 * z * (1.0 + square * (1 / 3 + square * (1 / 5 + square * (1 / 7))))

@@ -35,6 +35,16 @@ def mix_rows(block: Array, factors: Array, table: Array, rows: Array, width: int
 
 
 @helper
+def mix_first_rows(block: Array, factors: Array, table: Array, count: int, width: int) -> None:
+    """As `mix_rows`, with the first `count` rows of the table."""
+    for c in range(0, width, LANES):
+        mixed = zeros_tile()
+        for k in range(count):
+            mixed += spread(load(factors, k * LANES)) * load(table, k * width + c)
+        store(block, c * LANES, mixed)
+
+
+@helper
 def add_mix(table: Array, row: int, keep: float, factors: Lanes, block: Array, width: int) -> None:
     """One row of the table becomes `keep` times itself, plus the block's rows, each times its factor."""
     weights = spread(factors)

@@ -1,57 +1,39 @@
 """The network objective: skip-gram or a hinge on the two ends of meta-paths."""
 
+import math
 from collections.abc import Sequence
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 
 from pathemb.arrays import Array, aligned, width_of
 from pathemb.graph import Graph
+from pathemb.graph.layout import Layout
 from pathemb.history import Parameter
-from pathemb.kernels import network
+from pathemb.kernels import blocks, network
 from pathemb.kernels.lanes import LANES
 from pathemb.settings import ResolvedSettings
 from pathemb.threads import Job, ThreadPool
 from pathemb.training.objectives.base import Chunk, Objective, Pacing
-from pathemb.training.sampling.channels import Channel, path_channels
-from pathemb.training.sampling.pairs import Pairs
-from pathemb.training.sampling.paths import sharing
-from pathemb.training.sampling.schedule import cells_of, share_out, tournament
+from pathemb.training.sampling.channels import Channel, all_channels
+from pathemb.training.sampling.pairs import Pairs, busiest_rows
+from pathemb.training.sampling.schedule import Schedule
 
 _STREAM = 0
-_LEAST_SHARE = 8192  # A thread with fewer samples in a chunk costs more than it gives.
+_LEAST_SHIFT = 1024  # A thread with fewer samples in a round costs more than it gives.
+_LEAST_RUN = 1024  # So does drawing fewer samples of a channel at once.
+_MANY_CHANNELS = 64
 _SHARED_BATCH = 100  # Every sample of a path pulls on its bias and scales, so they step by the mean of so many.
-
-
-class Schedule:
-    """Which thread owns which rows in each round, and each thread's memory."""
-
-    def __init__(self, threads: int, negatives: int, paths: int, width: int) -> None:
-        self.threads = threads
-        self.rounds = tournament(threads)
-        self._most_negatives = negatives * threads + 2
-        self.workspaces = [self._workspace(paths, width) for _ in range(threads)]
-
-    @cached_property
-    def cells(self) -> Array:
-        return cells_of(self.rounds)
-
-    def _workspace(self, paths: int, width: int) -> network.Workspace:
-        return network.Workspace(
-            biases=aligned(paths),
-            scales=aligned(2 * paths, width),
-            losses=aligned(paths, 2),
-            sources=aligned(LANES * width),
-            pulls=aligned(LANES * width),
-            slopes=aligned(self._most_negatives + 1, LANES),
-            weights=aligned(self._most_negatives + 1, LANES),
-            ends=aligned(2, LANES).view(np.int32),
-            negatives=aligned(2, self._most_negatives).view(np.int32),
-        )
+_TRIAL = 1024  # To find the hubs, so many pairs are drawn for each thread.
+_HUB_SHARE = 1 / 32  # A hub has this share of a thread's pairs,
+_HUB_STEPS = 2000  # and each of its copies gets at least so many in a run, so that averaging loses nothing.
 
 
 class ChannelObjective(Objective):
-    """Trains on the pairs of some channels. With context vectors, targets come from the second half of the table."""
+    """Trains on the pairs of some channels, by the plan of `Schedule`.
+
+    A path that uses context vectors takes its targets from the second half of the table.
+    """
 
     rate_setting = "network_rate"
 
@@ -59,7 +41,7 @@ class ChannelObjective(Objective):
         self._settings = settings
         self._paths = settings.active_paths
         self.samples = samples
-        self.pacing = Pacing(least_work=4096 * len(self._paths))
+        self.pacing = _pacing(samples, len(channels))
         self.tables = 2 if any(path.context for path in self._paths) else 1
 
         self._directions = [channel.direction for channel in channels]
@@ -76,90 +58,126 @@ class ChannelObjective(Objective):
             "path_scales": Parameter(self._scales, "path"),
         }
         self._schedule: Schedule | None = None
+        self._copies: list[network.Copies] = []
+        self._workspaces: list[network.Workspace] = []
         self.drawn: dict[int, Pairs] = {}
 
     def schedule(self, chunk: Chunk) -> Schedule:
         """For as many threads as a chunk has work for."""
-        threads = int(np.clip(-(-self.samples // chunk.count) // _LEAST_SHARE, 1, self._settings.threads))
+        shift = max(_LEAST_SHIFT, 4 * len(self._directions))
+        most_threads = math.isqrt(self.samples // chunk.count // shift // 2)
+        threads = min(max(most_threads, 1), self._settings.threads)
         if self._schedule is None or self._schedule.threads != threads:
-            self._schedule = Schedule(threads, self._settings.negatives, len(self._paths), self._scales.shape[1])
+            self._schedule = Schedule(threads, self._hubs(threads))
+            self._copies = []
         return self._schedule
 
     def prepare(self, chunk: Chunk) -> list[Job]:
         random = chunk.random(_STREAM)
         counts = random.multinomial(chunk.share_of(self.samples), self._shares)
-        pairs = Pairs(self._directions, counts, self._settings.negatives / LANES, self.schedule(chunk).cells, random)
+        pairs = Pairs(self._directions, counts, self._settings.negatives, self.schedule(chunk), random)
         self.drawn[chunk.number] = pairs
         return pairs.jobs
 
     def train(self, table: Array, chunk: Chunk, threads: ThreadPool, spare: list[Job]) -> dict[str, float]:
         pairs = self.drawn.pop(chunk.number)
         schedule = self.schedule(chunk)
-        workspaces = schedule.workspaces
-        step = self._step(chunk, schedule)
+        step = self._step(chunk, schedule.threads)
+        if not self._copies:
+            self._allocate(schedule)
         # A block's gradients are all taken before any is applied. That overshoots at a high rate, and sooner where
         # its pairs keep meeting the same few nodes, so such blocks are made shorter.
         self._records["block"] = np.clip(2 / (step.rate * (1 + 20 * self._crowding)), 1, LANES)
-        spans = self.spans(pairs, schedule)
-        for workspace in workspaces:
-            workspace.losses[:] = 0
+        shifts = schedule.shifts(pairs.cell_sizes())
+        dealt = pairs.dealt
+        most_spans = 3 * len(dealt.channels) + len(dealt.pairs) // blocks.LONGEST_SPAN
+        spans = np.empty((schedule.threads, most_spans), blocks.SPAN)
 
-        def train_cell(turn: int, thread: int) -> None:
-            workspace = workspaces[thread]
-            workspace.biases[:] = self._biases
-            if step.scale_rate:
-                workspace.scales[:] = self._scales
-            seed = pairs.salt + turn * schedule.threads + thread
-            network.train_spans(table, pairs.rows, pairs.rows.ravel(), spans[turn, thread], seed, step, workspace)
+        def train_shift(turn: int, thread: int) -> None:
+            copies = self._copies[thread]
+            if turn == 0:
+                self._refresh(copies, table[schedule.hubs])
+            seed = pairs.partition.salt + turn * schedule.threads + thread
+            own = self._workspaces[thread]
+            network.train_shift(
+                table, copies, self._records, dealt, shifts[turn, thread], seed, step, own, spans[thread]
+            )
 
-        for turn in range(len(spans)):
-            cells = (partial(train_cell, turn, thread) for thread in range(schedule.threads))
-            threads.do([*cells, *spare[turn :: len(spans)]])
-            self._biases[:] = sum(workspace.biases for workspace in workspaces) / schedule.threads
-            if step.scale_rate:
-                self._scales[:] = sum(workspace.scales for workspace in workspaces) / schedule.threads
-        spare.clear()
-        measured = np.sum([workspace.losses for workspace in workspaces], axis=0).tolist()
+        # A few spare jobs would only make each round wait for them. Many fill the time that threads would be idle.
+        takes_spare = len(spare) >= shifts.size
+        for turn in range(len(shifts)):
+            if takes_spare:
+                own_jobs = [partial(train_shift, turn, thread) for thread in range(schedule.threads)]
+                threads.do([*own_jobs, *spare[turn :: len(shifts)]])
+            else:
+                threads.run(partial(train_shift, turn), schedule.threads)
+        if takes_spare:
+            spare.clear()
+        return self._merge(table, schedule)
+
+    def _hubs(self, threads: int) -> Array:
+        if threads == 1:
+            return np.empty(0, np.int64)
+        share = max(_HUB_SHARE / threads, _HUB_STEPS * threads / self.samples)
+        counts = np.random.default_rng(0).multinomial(_TRIAL * threads, self._shares)
+        return busiest_rows(self._directions, counts, share * counts.sum())
+
+    def _allocate(self, schedule: Schedule) -> None:
+        width = self._scales.shape[1]
+        most_negatives = self._settings.negatives * schedule.threads + 1
+        self._workspaces = [network.new_workspace(most_negatives, width) for _ in range(schedule.threads)]
+        self._copies = [
+            network.Copies(
+                hubs=aligned(len(schedule.hubs), width),
+                biases=aligned(*self._biases.shape),
+                scales=aligned(*self._scales.shape) if self._settings.scale_rate else self._scales,
+                losses=aligned(len(self._paths), 2),
+            )
+            for _ in range(schedule.threads)
+        ]
+
+    def _refresh(self, copies: network.Copies, hubs: Array) -> None:
+        copies.hubs[:] = hubs
+        copies.biases[:] = self._biases
+        copies.losses[:] = 0
+        if self._settings.scale_rate:
+            copies.scales[:] = self._scales
+
+    def _merge(self, table: Array, schedule: Schedule) -> dict[str, float]:
+        """Averages the threads' copies, and returns the mean loss of each path."""
+        with np.errstate(over="ignore", invalid="ignore"):  # The trainer reports divergence.
+            table[schedule.hubs] = sum(copies.hubs for copies in self._copies) / schedule.threads
+            self._biases[:] = sum(copies.biases for copies in self._copies) / schedule.threads
+            if self._settings.scale_rate:
+                self._scales[:] = sum(copies.scales for copies in self._copies) / schedule.threads
+            measured = np.sum([copies.losses for copies in self._copies], axis=0).tolist()
         return {path.pattern: loss / count for path, (loss, count) in zip(self._paths, measured, strict=True) if count}
 
-    def spans(self, pairs: Pairs, schedule: Schedule) -> Array:
-        """What each thread trains in each round."""
-        starts, ends = share_out(pairs.bounds, schedule.rounds)
-        runs = np.arange(starts.shape[-1]) % len(pairs.runs)
-        spans = np.empty(starts.shape, network.SPAN)
-        spans["channel"] = self._records[pairs.runs[runs]]
-        spans["start"] = starts
-        spans["end"] = ends
-        own_cells = np.diag(schedule.cells)[schedule.rounds][:, :, None]
-        sizes = np.diff(pairs.negative_bounds)
-        spans["negative_starts"] = pairs.negative_bounds[runs[:, None], own_cells]
-        spans["negative_sizes"] = sizes[runs[:, None], own_cells]
-        # A thread owns only a share of the negatives, and makes up for it by taking that many times more.
-        spans["negative_share"] = self._settings.negatives * schedule.threads / np.maximum(sizes.sum(axis=1), 1)[runs]
-        return spans
-
-    def _step(self, chunk: Chunk, schedule: Schedule) -> network.Step:
+    def _step(self, chunk: Chunk, threads: int) -> network.Step:
         settings = self._settings
+        shared_rate = chunk.decay * min(threads / _SHARED_BATCH, 1)  # Averaging the copies divides it by the threads.
         return network.Step(
             rate=max(chunk.decay * settings.network_rate, 1e-20),
-            bias_rate=chunk.decay * settings.path_bias_rate / _SHARED_BATCH,
-            scale_rate=chunk.decay * settings.scale_rate / _SHARED_BATCH,
+            bias_rate=shared_rate * settings.path_bias_rate,
+            scale_rate=shared_rate * settings.scale_rate,
             l2=settings.network_l2,
             hinge=settings.network_loss == "hinge",
             negatives=settings.negatives,
-            threads=schedule.threads,
+            threads=threads,
         )
 
 
 class NetworkObjective(ChannelObjective):
-    """Trains on all the active paths of a graph."""
+    """Trains on the meta-paths of a graph."""
 
     def __init__(self, graph: Graph, settings: ResolvedSettings, samples: int) -> None:
-        self.reached = np.zeros(graph.node_count, bool)
-        shared = sharing()
-        channels = [
-            channel
-            for number in range(len(settings.active_paths))
-            for channel in path_channels(graph, settings, number, shared, self.reached)
-        ]
-        super().__init__(channels, settings, samples)
+        self.reached = np.zeros(Layout(graph).size, bool)
+        super().__init__(all_channels(graph, settings, self.reached), settings, samples)
+
+
+def _pacing(samples: int, channels: int) -> Pacing:
+    """Each channel has a cost in each chunk, so many channels get few and long chunks."""
+    if channels <= _MANY_CHANNELS:
+        return Pacing()
+    least_work = _LEAST_RUN * channels
+    return Pacing(least_work=4 * least_work, least_chunks=min(max(samples // least_work, 8), 32))

@@ -11,8 +11,9 @@ from pathemb.graph.layout import Layout
 from pathemb.graph.metapath import parse
 from pathemb.kernels.lanes import LANES
 from pathemb.settings import ResolvedSettings
+from pathemb.threads import ThreadPool
 from pathemb.training.sampling.pairs import Direction
-from pathemb.training.sampling.paths import negatives_table, path_sampler
+from pathemb.training.sampling.paths import negatives_table, path_sampler, sharing
 
 # Hardware prefetching runs on into the next rows, and would take them from their owner. So neighbouring rows go
 # together, except in small types, whose rows are too busy to lump.
@@ -33,11 +34,22 @@ class _End(NamedTuple):
         return -_GROUP if len(self.reached) >= _LEAST_GROUPED else -1
 
 
+class Record(NamedTuple):
+    """What the kernel knows of a channel, as `kernels.network.CHANNEL` describes."""
+
+    path: int
+    source_scale: int
+    target_scale: int
+    block: int
+    source_mask: int
+    target_mask: int
+
+
 class Channel(NamedTuple):
     """One way along one path. `crowding` is the chance that two of its pairs share a node, at the worse end."""
 
     direction: Direction
-    record: tuple[int, ...]
+    record: Record
     log_share: float
     crowding: float
 
@@ -70,13 +82,27 @@ def path_channels(
     crowding = max(np.square(starts).sum(), np.square(ends).sum())
     for is_reverse in ways:
         source, target = (end, start) if is_reverse else (start, end)
-        reached[source.rows] |= source.reached
+        reached[source.rows][source.reached] = True
         first_target = target.rows.start
         if path.context:
             first_target += layout.size
         else:
-            reached[target.rows] |= target.reached
+            reached[target.rows][target.reached] = True
         firsts = np.array([source.rows.start, first_target])
         masks = np.array([source.mask, target.mask])
         direction = Direction(sampler, is_reverse, target.negatives, len(target.reached), firsts, masks)
-        yield Channel(direction, (number, source.scale, target.scale, LANES, *masks), log_share, crowding)
+        record = Record(number, source.scale, target.scale, LANES, source.mask, target.mask)
+        yield Channel(direction, record, log_share, crowding)
+
+
+def all_channels(graph: Graph, settings: ResolvedSettings, reached: Array) -> list[Channel]:
+    """As `path_channels`, for every active path."""
+    shared = sharing()
+    found: list[list[Channel]] = [[] for _ in settings.active_paths]
+
+    def set_up(number: int) -> None:
+        found[number] = list(path_channels(graph, settings, number, shared, reached))
+
+    with ThreadPool(settings.threads) as threads:
+        threads.run(set_up, len(found))
+    return [channel for channels in found for channel in channels]

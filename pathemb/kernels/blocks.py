@@ -1,0 +1,120 @@
+"""Cutting the pairs that a thread owns in a round into blocks, and giving each block its negatives."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from pathemb.arrays import Array
+from pathemb.kernels.compiler import helper
+from pathemb.kernels.deal import SOURCE, TARGET
+from pathemb.kernels.draws import uniform
+from pathemb.kernels.lanes import LANES, prefetch
+
+# Neighbouring pairs of one run.
+SPAN = np.dtype([("run", np.int32), ("start", np.int32), ("end", np.int32)])
+# Which pairs a thread trains in a round: those of one cell, and a stretch of those within each of its two parts. A
+# stretch goes from one fraction of them to another.
+SHIFT = np.dtype([("cell", np.int64), ("parts", np.int64, 2), ("starts", np.float64, 2), ("ends", np.float64, 2)])
+# Where a block's list of rows has its sources, its targets and its negatives.
+SOURCES, TARGETS, NEGATIVES = range(0, 3 * LANES, LANES)
+LONGEST_SPAN = 2048  # Pairs of one run, before the next run has its turn.
+
+
+class Dealt(NamedTuple):
+    """A chunk's samples, in runs that each belong to one channel.
+
+    Attributes:
+        channels: The channel of each run, in order.
+        pairs: A source and a target in each row.
+        bounds: Where each run's cells lie in `pairs`. The last cells hold the pairs within each part.
+        negatives: Rows of the table.
+        negative_bounds: Where each run's parts, and then its hubs, lie in `negatives`.
+    """
+
+    channels: Array
+    pairs: Array
+    bounds: Array
+    negatives: Array
+    negative_bounds: Array
+
+
+@helper
+def part_count(dealt: Dealt) -> int:
+    return dealt.negative_bounds.shape[1] - 2
+
+
+@helper
+def list_spans(dealt: Dealt, shift: Array, spans: Array) -> int:
+    """Lists the pairs of a shift in the order of training, and returns how many `spans` that took."""
+    first_inner = dealt.bounds.shape[1] - 1 - part_count(dealt)
+    count = 0
+    skipped = 0
+    more = True
+    while more:
+        more = False
+        for run in range(len(dealt.channels)):
+            bounds = dealt.bounds[run]
+            for piece in range(3):
+                cell = shift["cell"] if piece == 2 else first_inner + shift["parts"][piece]
+                start = np.int64(bounds[cell])
+                end = np.int64(bounds[cell + 1])
+                if piece < 2:
+                    rounding = uniform(cell, run)  # Or the few pairs of short runs would all fall to one round.
+                    size = end - start
+                    end = start + int(size * shift["ends"][piece] + rounding)
+                    start += int(size * shift["starts"][piece] + rounding)
+                start += skipped
+                if start < end:
+                    spans[count]["run"] = run
+                    spans[count]["start"] = start
+                    spans[count]["end"] = min(end, start + LONGEST_SPAN)
+                    prefetch(dealt.pairs, 2 * start)
+                    count += 1
+                    more |= end > start + LONGEST_SPAN
+        skipped += LONGEST_SPAN
+    return count
+
+
+@helper
+def take_pairs(dealt: Dealt, spans: Array, span: int, most: int, block: Array) -> tuple[int, int]:
+    """Moves up to `most` pairs of one channel from the `spans` to a block. Returns how many, and the next span."""
+    channel = dealt.channels[spans[span]["run"]]
+    size = 0
+    while size < most and span < len(spans) and dealt.channels[spans[span]["run"]] == channel:
+        start = spans[span]["start"]
+        taken = min(most - size, spans[span]["end"] - start)
+        for n in range(taken):
+            block[np.uint64(SOURCES + size + n)] = dealt.pairs[np.uint64(start + n), SOURCE]
+            block[np.uint64(TARGETS + size + n)] = dealt.pairs[np.uint64(start + n), TARGET]
+        size += taken
+        spans[span]["start"] += taken
+        if spans[span]["start"] == spans[span]["end"]:
+            span += 1
+    for lane in range(size, LANES):  # A short block repeats its last pair, which will weigh nothing.
+        block[SOURCES + lane] = block[SOURCES + size - 1]
+        block[TARGETS + lane] = block[TARGETS + size - 1]
+    return size, span
+
+
+@helper
+def take_negatives(dealt: Dealt, run: int, shift: Array, wanted: int, chance: float, place: int, block: Array) -> int:
+    """Gives a block `wanted` negatives on average, and returns how many. It reads the run's from `place` on.
+
+    A thread may use only the hubs and its own two parts. It makes up for the parts that it lacks by taking that many
+    times more from its own.
+    """
+    bounds = dealt.negative_bounds[run]
+    hubs = part_count(dealt)
+    share = wanted / max(bounds[hubs + 1] - bounds[0], 1)
+    due = chance
+    taken = 0
+    for piece in range(3):
+        part = hubs if piece == 2 else shift["parts"][piece]
+        size = bounds[part + 1] - bounds[part]
+        due += size * share if part == hubs else size * share * (hubs // 2)
+        at = place % max(size, 1)
+        while taken < int(due):
+            block[np.uint64(NEGATIVES + taken)] = dealt.negatives[np.uint64(bounds[part] + at)]
+            taken += 1
+            at = at + 1 if at + 1 < size else 0
+    return taken
