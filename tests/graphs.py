@@ -100,7 +100,7 @@ def write_folder(graph, folder, test_items=100):
 
 
 def write_vispubdata(bibliography):
-    """The last 800 papers of a bibliography, in the form of the two files of vispubdata that the tutorial starts from."""
+    """The last 800 papers of a bibliography, as the two files of vispubdata that the tutorial starts from."""
     authors = bibliography.relations[0].transposed
     cites = bibliography.relations[1].matrix
     dois = [f"10.1109/TVCG.2022.{3207459 + number}" for number in range(2000)]
