@@ -62,9 +62,11 @@ def first_column(rows):
     return [row[0] for row in rows]
 
 
-def share_ranked_alike(database, likely, model):
-    """How much of the model's top ten by vectors the printed query finds, for some papers."""
-    ranked = model.predict(model.items().take(np.arange(0, PAPERS, 20)), vectors_only=True)
+def share_ranked_alike(database, likely, model, include_known=False):
+    """How much of the model's top ten by vectors the printed query finds, for some items."""
+    items = model.items()
+    items = items.take(np.linspace(0, len(items.items) - 1, 25).astype(int))
+    ranked = model.predict(items, vectors_only=True, include_known=include_known)
     found = {(key, row[0]) for key in ranked["item"].unique() for row in database(with_key(likely), key=key)}
     return np.mean([pair in found for pair in ranked.select("item", "target").rows()])
 

@@ -1,6 +1,7 @@
 """A database in use stays in use, through updates, full rewrites and writes that fail or meet."""
 
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from itertools import pairwise
 
 import numpy as np
@@ -85,7 +86,7 @@ def test_an_update_writes_little_and_queries_go_on(papers, first, stored):
     assert set(outcomes) == {"answered"}
     assert 0 < share_changed(before, after) < 0.1
     assert after["Newcomer"][1] is not None
-    assert share_ranked_alike(papers, LIKELY, model) >= 0.9
+    assert share_ranked_alike(papers, LIKELY, model, include_known=True) >= 0.9
 
     pathemb.write(model, papers.url)
     assert stored_vectors(papers) == after
@@ -113,7 +114,7 @@ def test_queries_go_on_through_a_full_rewrite(papers, first, dim):
     assert set(outcomes) == {"answered"}
     assert papers.snapshot()[2] == indexes
     assert_holds_cosines_of(papers, model)
-    assert share_ranked_alike(papers, LIKELY, model) >= 0.99
+    assert share_ranked_alike(papers, LIKELY, model, include_known=True) >= 0.99
     predicted = papers("MATCH (p)-[r:PATHEMB_PREDICTED]->(a) RETURN p.id, a.name, r.rank")
     items = model.items().take(model.items().unlabelled)
     assert set(predicted) == set(model.predict(items, 3).select("item", "target", "rank").rows())
@@ -153,12 +154,21 @@ def test_two_exports_at_once_take_turns(papers, monkeypatch):
 
 def test_a_stalled_write_stops_once_another_has_taken_over(database, monkeypatch):
     monkeypatch.setattr(claim, "LEASE_SECONDS", 0.5)
+    monkeypatch.setattr(claim, "_heartbeat", nullcontext)
     connected = Database(database.driver, None)
     with claim.claimed(connected, "x") as stalled:
         with claim.claimed(connected, "x"):
             pass
         with pytest.raises(PathembError, match="taken over"):
             stalled.run("CREATE (:Late)", write=True)
+
+
+def test_a_write_that_computes_for_long_keeps_its_claim(database, monkeypatch):
+    monkeypatch.setattr(claim, "LEASE_SECONDS", 0.5)
+    expiry = "MATCH (n:PathembWrite) RETURN n.expires"
+    with claim.claimed(Database(database.driver, None), "x"):
+        first = database.value(expiry)
+        assert any(database.value(expiry) > first for _ in range(5000))
 
 
 def test_an_interrupted_rewrite_keeps_answering_shows_and_is_completed(papers, first, monkeypatch):
@@ -181,7 +191,7 @@ def test_an_interrupted_rewrite_keeps_answering_shows_and_is_completed(papers, f
     pathemb.write(model, papers.url, tolerance=0)
     assert not papers("MATCH (n:PathembWrite) RETURN n")
     assert papers.value("MATCH (p:Paper) RETURN count(p.embedding_query)") == PAPERS
-    assert share_ranked_alike(papers, LIKELY, model) >= 0.95
+    assert share_ranked_alike(papers, LIKELY, model, include_known=True) >= 0.95
 
 
 def test_predictions_follow_the_graph_until_they_are_turned_off(papers, first):

@@ -196,11 +196,12 @@ def test_another_tasks_results_stay_and_both_can_live_in_one_database(papers, cl
     assert papers.snapshot() == before
 
 
-def test_a_task_between_the_same_labels_is_another_task(tiny):
+def test_a_task_between_the_same_labels_is_another_task_and_is_refused_before_training(tiny, cli):
     tiny("MATCH (a:Author {name: 'Ada'}), (p:Paper) CREATE (a)-[:REVIEWED]->(p)")
     pathemb.write(tiny_model(tiny, predict="Paper<-[WROTE]-Author", dim=8), tiny.url)
-    with pytest.raises(PathembError, match="another task"):
-        pathemb.write(tiny_model(tiny, predict="Paper<-[REVIEWED]-Author", dim=8), tiny.url)
+    task = "--predict", "Paper<-[REVIEWED]-Author", "--category", "Paper.year", "--dim", 8
+    assert cli("train", tiny.url, *task, "--write", tiny.url, "-o", "m").fails_with("another task")
+    assert not Path("m").exists()
 
 
 def test_a_model_of_fewer_labels_is_never_mixed_with_the_full_one(papers):

@@ -4,15 +4,15 @@ from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Any
 
-from pathemb.plugin import Adapter, Graph, Model, PathembError, Selection, Task, Written, load_like, split_property
+from pathemb.plugin import Adapter, Graph, Model, PathembError, Selection, Written, split_property, task_of
 from pathemb_neo4j.connection import connect
 from pathemb_neo4j.database import Database
-from pathemb_neo4j.properties import Properties
 from pathemb_neo4j.reading.catalogue import Key
 from pathemb_neo4j.reading.graph import GraphReader
-from pathemb_neo4j.writing.destination import keys_in_neo4j
-from pathemb_neo4j.writing.export import Export
+from pathemb_neo4j.writing.label_export import LabelExport
 from pathemb_neo4j.writing.new_graph import create_graph
+from pathemb_neo4j.writing.options import WriteOptions
+from pathemb_neo4j.writing.vector_export import VectorExport
 
 
 class Neo4jAdapter(Adapter):
@@ -23,11 +23,13 @@ class Neo4jAdapter(Adapter):
         auth: A user and a password, or anything else that the driver takes as `auth`.
         keys: The properties that tell a label's nodes apart, as in ``["Author.orcid"]``.
         queries: Cypher that returns `source`, `target` and perhaps `weight`, by the name of the relation it makes.
-        property: The stem of the names that results are written under.
+        property: The stem of the names that results are written under. The default is ``embedding`` or, for
+            a model that predicts a property, that property's name.
         overwrite: Whether to replace properties and indexes that are the user's, or another task's.
         dry_run: Whether to only say what would be written and removed.
         predictions: How many predicted relationships each item gets. None renews those that are there.
         remove: Whether to remove what was written under `property`, and write nothing.
+        all_items: Whether items that have targets get predictions too.
         tolerance: An update leaves a stored vector that is off by no more than this share of its length.
         earlier_keys: The labels and keys of an earlier read, which a model remembers.
     """
@@ -40,27 +42,22 @@ class Neo4jAdapter(Adapter):
         auth: Any = None,
         keys: str | Sequence[str] = (),
         queries: Mapping[str, str] | Sequence[str] = (),
-        property: str = "embedding",
+        property: str | None = None,
         overwrite: bool = False,
         dry_run: bool = False,
         predictions: int | None = None,
         remove: bool = False,
+        all_items: bool = False,
         tolerance: float = 0.1,
         earlier_keys: Mapping[str, Sequence[str]] | None = None,
     ) -> None:
-        if not isinstance(tolerance, int | float) or not 0 <= tolerance < 1:
-            raise PathembError(f"The tolerance is {tolerance!r}. Use a number from 0 to less than 1.")
-        if not isinstance(predictions, int | None) or (predictions or 0) < 0:
-            raise PathembError(f"The number of predictions is {predictions!r}. Use a whole number, or 0 for none.")
-        if not isinstance(property, str) or not property:
-            raise PathembError(f"{property!r} cannot be a property's name. Choose another --property.")
         self._database = database
         self._auth = auth
         self._keys = _keys_by_label([keys] if isinstance(keys, str) else keys)
         self._earlier_keys = {label: tuple(key) for label, key in (earlier_keys or {}).items()}
         self._queries = _queries_by_name([queries] if isinstance(queries, str) else queries)
         self._remove = remove
-        self._export = Export(Properties(property), self._keys, predictions, tolerance, overwrite, dry_run)
+        self._options = WriteOptions(property, self._keys, predictions, all_items, tolerance, overwrite, dry_run)
 
     def read(self, source: Any, selection: Selection) -> Graph:
         with self._connect(source, "reading") as database:
@@ -68,29 +65,26 @@ class Neo4jAdapter(Adapter):
 
     def write_graph(self, graph: Graph, destination: Any) -> Written:
         with self._connect(destination, "creating the graph") as database:
-            return Written(create_graph(database, graph, dry_run=self._export.dry_run))
+            return Written(create_graph(database, graph, dry_run=self._options.dry_run))
 
     def check_vectors(self, graph: Graph, dim: int, destination: Any) -> None:
         with self._connect(destination, "checking that it can be written") as database:
-            self._export.check(database, graph, dim)
+            label = graph.provenance.reading.label
+            if label and not task_of(graph):
+                LabelExport(self._options, graph, label).check(database, graph)
+            else:
+                VectorExport(self._options).check(database, graph, dim)
 
     def write_vectors(self, model: Model, destination: Any) -> Written:
         with self._connect(destination, "writing") as database:
-            if self._remove:
-                return self._export.remove(database, model)
-            return self._export.write(database, model, _current_items(database, model))
+            options = self._options
+            export = (
+                LabelExport(options, model.graph, model.settings.predict) if model.labels else VectorExport(options)
+            )
+            return export.remove(database, model) if self._remove else export.write(database, model)
 
     def _connect(self, place: Any, doing: str) -> AbstractContextManager[Database]:
         return connect(place, self._database, self._auth, doing)
-
-
-def _current_items(database: Database, model: Model) -> Task | None:
-    """The task's items as the database has them now, if the model was trained on one, so that later ones count."""
-    earlier_keys = keys_in_neo4j(model.graph)
-    if model.task is None or not earlier_keys:
-        return model.task
-    graph = load_like(model.graph, database.driver, database=database.name, earlier_keys=earlier_keys, time=None)
-    return model.items(graph)
 
 
 def _keys_by_label(specs: Sequence[str]) -> dict[str, Key]:

@@ -82,6 +82,9 @@ class Database:
         """The first value of the first record."""
         return self.run(query, **parameters)[0][0]
 
+    def relationship_types(self) -> list[str]:
+        return sorted(self.value("CALL db.relationshipTypes() YIELD relationshipType RETURN collect(relationshipType)"))
+
     def columns(self, query: str) -> list[str]:
         """The names of what a query would return."""
 

@@ -5,17 +5,23 @@ model that wrote them, and has a digest of each. A property that someone else se
 and so is no longer pathemb's. Version 0.1 wrote ``<fingerprint> <digest of the first vector>``.
 """
 
+import json
 from dataclasses import dataclass
 from enum import Enum
+from typing import Any
+
+import xxhash
 
 from pathemb_neo4j.cypher import escaped
 
 EXTRA_DIMENSIONS = 2
 STAMP_ENDING = "_model"
+PREDICTED_ENDING = "_predicted"
 NO_TASK = "-"
 NOT_A_STAMP = "?"
 
 _STAMP = "[0-9a-f]{16} [^ ;]+ [^ ;]+;.*"
+_LABEL_STAMP = "pathemb label"
 _SHORT_STAMP = "[0-9a-f]{16} -?[0-9]+"
 
 
@@ -104,3 +110,42 @@ class Properties:
     def _floats(self, form: Form) -> str:
         vector = self.vector(form)
         return f"CASE WHEN {vector} IS :: LIST<FLOAT NOT NULL> THEN {vector} END"
+
+
+@dataclass(frozen=True)
+class LabelProperties:
+    """The properties that hold a node's predicted label and its chance. Their stamp has a digest of each."""
+
+    stem: str
+
+    @property
+    def label(self) -> str:
+        return self.stem + PREDICTED_ENDING
+
+    @property
+    def chance(self) -> str:
+        return self.stem + "_chance"
+
+    @property
+    def stamp(self) -> str:
+        return self.label + STAMP_ENDING
+
+    @property
+    def names(self) -> list[str]:
+        return [self.label, self.chance, self.stamp]
+
+    def stamp_for(self, label: Any, chance: Any) -> str:
+        return _LABEL_STAMP + self._seal(self.label, label) + self._seal(self.chance, chance)
+
+    def is_ours(self, name: str, value: Any, stamp: Any) -> bool:
+        """Whether pathemb wrote the `value` that a node with some `stamp` has for one of the properties."""
+        if not isinstance(stamp, str) or not stamp.startswith(_LABEL_STAMP):
+            return False
+        return name == self.stamp or self._seal(name, value) in stamp
+
+    def is_stamped(self) -> str:
+        """Cypher for whether pathemb wrote a label to the node `n`."""
+        return f"n.{escaped(self.stamp)} STARTS WITH '{_LABEL_STAMP}'"
+
+    def _seal(self, name: str, value: Any) -> str:
+        return " " + xxhash.xxh32_hexdigest(json.dumps([name, value], default=str).encode())

@@ -7,6 +7,7 @@ from decimal import Decimal
 from itertools import chain
 from typing import Any
 
+import numpy as np
 import polars as pl
 from neo4j.time import Duration
 
@@ -16,16 +17,29 @@ _NATIVE = {str, int, float, bool, bytes, type(None)}
 _STORABLE = (pl.String, pl.Categorical, pl.Enum, pl.Boolean, pl.Null, pl.Float32, pl.Float64)
 
 
+def compacted(values: list[Any]) -> list[Any]:
+    """The values with each list of floats as an array, which takes a quarter of the memory."""
+    if list not in set(map(type, values)):
+        return values
+    return [np.array(value) if _is_vector(value) else value for value in values]
+
+
+def _is_vector(value: Any) -> bool:
+    return isinstance(value, list) and bool(value) and isinstance(value[0], float)  # A stored list has one type.
+
+
 def as_column(values: list[Any]) -> pl.Series:
-    """A property's values, as the driver gave them, as a column."""
-    return property_column(values if are_native(values) else [_native(value) for value in values])
+    """A property's values, as the driver gave them or `compacted`, as a column."""
+    if set(map(type, values)) - {type(None)} == {np.ndarray}:
+        return pl.Series([None if value is None else pl.Series(value) for value in values], dtype=pl.List(pl.Float64))
+    return property_column(values if are_native(values) else [native(value) for value in values])
 
 
 def as_keys(values: list[Any]) -> Keys:
     """A key's values, as the driver gave them, as keys. A list with a missing part is no key."""
     if set(map(type, values)) <= _NATIVE:
         return Keys(values)
-    return Keys([_key(_native(value)) for value in values])
+    return Keys([_key(native(value)) for value in values])
 
 
 def are_native(values: list[Any]) -> bool:
@@ -37,11 +51,14 @@ def are_native(values: list[Any]) -> bool:
     return classes <= _NATIVE
 
 
-def _native(value: Any) -> Any:
+def native(value: Any) -> Any:
+    """A value of the driver's, or a `compacted` one, in Python's own types."""
+    if isinstance(value, np.ndarray):
+        return value.tolist()
     if isinstance(value, Duration):  # Python's timedelta has no months.
         return value.iso_format()
     if isinstance(value, list | tuple):
-        return [_native(entry) for entry in value]
+        return [native(entry) for entry in value]
     return value.to_native() if hasattr(value, "to_native") else value
 
 

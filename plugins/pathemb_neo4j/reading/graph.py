@@ -9,7 +9,7 @@ import polars as pl
 from pathemb.plugin import IGNORED, Field, Graph, PathembError, Provenance, Relation, Selection, Skipped, unknown
 from pathemb_neo4j.cypher import PREDICTED, UNLABELLED, escaped, node_pattern
 from pathemb_neo4j.database import Database
-from pathemb_neo4j.properties import NOT_A_STAMP, STAMP_ENDING, Form, Properties
+from pathemb_neo4j.properties import NOT_A_STAMP, PREDICTED_ENDING, STAMP_ENDING, Form, LabelProperties, Properties
 from pathemb_neo4j.reading.catalogue import SAMPLE, Catalogue, Key
 from pathemb_neo4j.reading.edges import EdgeProperties, EdgeReader
 from pathemb_neo4j.reading.nodes import Nodes, read_nodes
@@ -40,9 +40,7 @@ class GraphReader:
         self._queries = queries
         self._commit_before = database.last_commit()
         self._catalogue = Catalogue(database, keys, earlier_keys)
-        self._types = sorted(
-            database.value("CALL db.relationshipTypes() YIELD relationshipType AS t RETURN collect(t)")
-        )
+        self._types = database.relationship_types()
         self._fields: list[Field] = []
         self._skipped: list[Skipped] = []
 
@@ -92,14 +90,16 @@ class GraphReader:
 
     def _written_by_pathemb(self, label: str, names: Sequence[str]) -> set[str]:
         """Those of a label's properties that come from an earlier write, and not only look as if they did."""
-        conditions = {}
+        conditions: list[tuple[str, str]] = []
         for stem in (name.removesuffix(STAMP_ENDING) for name in names if name.endswith(STAMP_ENDING)):
             properties = Properties(stem)
-            conditions[properties.stamp] = f"NOT {properties.read_stamp()} IN ['', '{NOT_A_STAMP}']"
-            conditions |= {properties.name(form): properties.is_ours(form) for form in Form}
+            conditions.append((properties.stamp, f"NOT {properties.read_stamp()} IN ['', '{NOT_A_STAMP}']"))
+            conditions += [(properties.name(form), properties.is_ours(form)) for form in Form]
+            labels = LabelProperties(stem.removesuffix(PREDICTED_ENDING))
+            conditions += [(name, labels.is_stamped()) for name in labels.names]
         return {
             name
-            for name, condition in conditions.items()
+            for name, condition in conditions
             if name in names
             if self._database.run(f"MATCH {node_pattern('n', label)} WHERE {condition} RETURN 1 LIMIT 1")
         }

@@ -14,9 +14,11 @@ import numpy as np
 from pathemb.plugin import Array, Keys
 from pathemb_neo4j.cypher import collect_all, key_of, node_pattern, with_nulls
 from pathemb_neo4j.database import Database, in_batches
-from pathemb_neo4j.values import are_native, as_keys
+from pathemb_neo4j.values import are_native, as_keys, compacted
 
 _VALUES_AT_ONCE = 100_000
+_FIRST_PAGE = 1000
+_ENTRIES_PER_VALUE = 4  # So many entries of a list cost about as much as one key or text.
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,34 +78,56 @@ class Nodes:
 
 def read_nodes(database: Database, label: str, key: tuple[str, ...], columns: Mapping[str, str]) -> Nodes:
     """The nodes of a label, with the value of each of the `columns`, which are expressions about the node `n`."""
-    ids, key_values, *values = _scan(database, label, ["id(n)", key_of("n", key), *columns.values()])
+    pages = _read_pages(database, label, key_of("n", key), list(columns.values()))
+    key_values = list(chain.from_iterable(page.keys for page in pages))
     return Nodes(
         label=label,
-        ids=np.fromiter(ids, np.int64, len(ids)),
+        ids=np.fromiter(chain.from_iterable(page.ids for page in pages), np.int64, len(key_values)),
         key=key,
         keys=as_keys(key_values),
-        columns=dict(zip(columns, values, strict=True)),
+        columns={
+            name: list(chain.from_iterable(page.columns[number] for page in pages))
+            for number, name in enumerate(columns)
+        },
         exact_keys=None if are_native(key_values) else key_values,
     )
 
 
-def _scan(database: Database, label: str, expressions: Sequence[str]) -> list[list[Any]]:
-    """A list of values for each expression, read in pages of ids."""
+@dataclass(frozen=True)
+class _Page:
+    """The nodes in a range of ids."""
+
+    ids: list[int]
+    keys: list[Any]
+    columns: list[list[Any]]
+
+    def values_per_node(self) -> float:
+        entries = sum(len(value) for value in chain(*self.columns) if isinstance(value, list | np.ndarray))
+        return 1 + len(self.columns) + entries / _ENTRIES_PER_VALUE / max(len(self.ids), 1)
+
+
+def _read_pages(database: Database, label: str, key: str, expressions: Sequence[str]) -> list[_Page]:
+    """A small first page shows how large the nodes' values are, and so how many nodes the other pages can hold."""
     match = f"MATCH {node_pattern('n', label)}"
     lowest, highest, count = database.run(f"{match} RETURN min(id(n)), max(id(n)), count(n)")[0]
     if not count:
-        return [[] for _ in expressions]
-    span = highest + 1 - lowest
-    nodes_per_page = _VALUES_AT_ONCE // (len(expressions) - 1)
-    ids_per_page = max(nodes_per_page * span // count, 1)
-    # Seeking each id of a page is linear. Scanning the label for each page pays where its nodes are far apart.
-    cost_of_scans = count * math.ceil(span / ids_per_page)
-    in_page = "id(n) IN range($first, $last)" if span <= cost_of_scans else "$first <= id(n) <= $last"
-    lists = ", ".join(f"{collect_all(expression)} AS list{number}" for number, expression in enumerate(expressions))
-    query = f"{match} WHERE {in_page} RETURN {lists}"
+        return []
+    lists = ", ".join(f"{collect_all(each)} AS list{number}" for number, each in enumerate([key, *expressions]))
 
-    def read_page(page: slice) -> Any:
-        return database.run(query, first=lowest + page.start, last=lowest + page.stop - 1)[0]
+    def read_range(start: int, end: int, ids_per_page: int) -> list[_Page]:
+        # Seeking each id of a page is linear. Scanning the label for each page pays where its nodes are far apart.
+        cost_of_scans = count * math.ceil((end - start) / ids_per_page)
+        in_page = "id(n) IN range($first, $last)" if end - start <= cost_of_scans else "$first <= id(n) <= $last"
+        query = f"{match} WHERE {in_page} RETURN collect(id(n)), {lists}"
 
-    pages = in_batches(read_page, span, ids_per_page)
-    return [with_nulls(list(chain.from_iterable(parts))) for parts in zip(*pages, strict=True)]
+        def read_page(page: slice) -> _Page:
+            ids, keys, *columns = database.run(query, first=start + page.start, last=start + page.stop - 1)[0]
+            return _Page(ids, with_nulls(keys), [compacted(with_nulls(values)) for values in columns])
+
+        return in_batches(read_page, end - start, ids_per_page)
+
+    end_of_first = min(lowest + _FIRST_PAGE, highest + 1)
+    pages = read_range(lowest, end_of_first, _FIRST_PAGE)
+    nodes_per_page = _VALUES_AT_ONCE / pages[0].values_per_node()
+    ids_per_node = (highest + 1 - lowest) / count
+    return pages + read_range(end_of_first, highest + 1, math.ceil(nodes_per_page * ids_per_node))

@@ -7,6 +7,7 @@ writer that failed or was killed lapses, and its node stays until a later write 
 
 import random
 import secrets
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -40,15 +41,33 @@ def claimed(database: Database, subject: str) -> Iterator["ClaimedDatabase"]:
     ours = ClaimedDatabase(database, subject)
     try:
         ours.acquire()
-        yield ours
+        with _heartbeat(ours):
+            yield ours
     except BaseException:
         ours.give_up()
         raise
     ours.finish()
 
 
+@contextmanager
+def _heartbeat(ours: "ClaimedDatabase") -> Iterator[None]:
+    """Renews the claim while the client computes, or waits for a slow query."""
+    is_over = threading.Event()
+
+    def beat() -> None:
+        while not is_over.wait(LEASE_SECONDS / _RENEWALS_PER_LEASE):
+            with suppress(PathembError, Neo4jError, DriverError):  # The writer's next query meets the same fault.
+                ours.renew()
+
+    threading.Thread(target=beat, daemon=True).start()
+    try:
+        yield
+    finally:
+        is_over.set()
+
+
 class ClaimedDatabase(Database):
-    """A database whose queries renew a claim, and fail once another writer has taken it over.
+    """A database whose queries fail once another writer has taken over its claim.
 
     `is_resuming` says that an earlier write of the subject did not finish.
     """
@@ -65,12 +84,8 @@ class ClaimedDatabase(Database):
         self._has_written = False
 
     def run(self, query: str, *, write: bool = False, repeatable: bool = True, **parameters: Any) -> list[Any]:
-        if time.monotonic() - self._renewed_at > LEASE_SECONDS / _RENEWALS_PER_LEASE:
-            if not self._run_on_claim(f"{_OURS} {_RENEW} RETURN 1"):
-                raise PathembError(
-                    "This write stalled, and another has taken over. Run it again if it is still wanted."
-                )
-            self._renewed_at = time.monotonic()
+        if time.monotonic() - self._renewed_at > LEASE_SECONDS / 2:
+            self.renew()
         self._has_written |= write
         return super().run(query, write=write, repeatable=repeatable, **parameters)
 
@@ -81,12 +96,17 @@ class ClaimedDatabase(Database):
         # A writer that only stalled can no longer find its node, and stops.
         self.is_resuming = bool(self._run_on_claim(f"{_OTHERS} SET other.holder = '' RETURN 1"))
 
+    def renew(self) -> None:
+        if not self._run_on_claim(f"{_OURS} {_RENEW} RETURN 1"):
+            raise PathembError("This write stalled, and another has taken over. Run it again if it is still wanted.")
+        self._renewed_at = time.monotonic()
+
     def finish(self) -> None:
         self._run_on_claim(f"MATCH (n:{CLAIM} {{subject: $subject}}) WHERE n.holder IN ['', $holder] DELETE n")
 
     def give_up(self) -> None:
         """Lets the next writer start at once. There is one attempt, since the server may be gone."""
-        ending = "SET ours.expires = datetime.realtime()" if self._has_written else "DELETE ours"
+        ending = "SET ours.holder = '', ours.expires = datetime.realtime()" if self._has_written else "DELETE ours"
         with suppress(Neo4jError, DriverError), self.session(write=True) as session:
             session.run(f"{_OURS} {ending}", self._claim).consume()
 

@@ -2,23 +2,22 @@
 
 from collections.abc import Mapping
 
-import numpy as np
 import xxhash
 
-from pathemb.plugin import Array, Graph, PathembError, Task
+from pathemb.plugin import Graph, PathembError, Task
 from pathemb_neo4j.cypher import UNLABELLED
 from pathemb_neo4j.database import Database
 from pathemb_neo4j.properties import NO_TASK, Form, Properties
 from pathemb_neo4j.reading.catalogue import Key
 from pathemb_neo4j.writing.destination import check_may_write, check_nodes_match, find_nodes
 from pathemb_neo4j.writing.indexes import MOST_DIMENSIONS, VectorIndex, check_may_create, list_indexes
+from pathemb_neo4j.writing.ownership import OTHER_NAME
 from pathemb_neo4j.writing.stored import StoredVectors
 
 _INDEXED = (Form.OWN, Form.TARGET)
-_OTHER_NAME = "Choose another name with --property, or allow it with --overwrite."
 
 
-def task_digest(predict: str | None) -> str:
+def task_digest(predict: str) -> str:
     return xxhash.xxh32_hexdigest(predict.encode()) if predict else NO_TASK
 
 
@@ -31,7 +30,7 @@ class Holdings:
         keys: The user's choice of key for some labels.
         graph: The model's graph.
         task: The model's task, if it has one.
-        predict: The task as the model's settings spell it, if that is known.
+        predict: The task as the model's settings spell it, or nothing if its source listed the items.
 
     Attributes:
         stored: What each of the model's labels holds, and each other label that has an index of pathemb's.
@@ -45,7 +44,7 @@ class Holdings:
         keys: Mapping[str, Key],
         graph: Graph,
         task: Task | None,
-        predict: str | None,
+        predict: str,
     ) -> None:
         self.database = database
         self.properties = properties
@@ -79,7 +78,7 @@ class Holdings:
         if found := self.other_results():
             raise PathembError(
                 f"The database holds {found}, which would go. Each model keeps its results under a name of its own. "
-                f"{_OTHER_NAME}"
+                f"{OTHER_NAME}"
             )
 
     def other_results(self) -> str | None:
@@ -124,17 +123,11 @@ class Holdings:
 
     def _check_nothing_of_the_users_goes(self) -> None:
         for label, stored in self.stored.items():
-            for name in self.names_written_to(label):
-                theirs: Array = np.flatnonzero(stored.theirs[name])
-                if len(theirs):
-                    raise PathembError(
-                        f"{len(theirs):,} {label} nodes, such as {stored.nodes.keys[theirs[0]]!r}, have a property "
-                        f"{name!r} that pathemb did not write. {_OTHER_NAME}"
-                    )
+            stored.ownership.check_none_is_theirs(self.names_written_to(label))
         if in_the_way := self._indexes_in_the_way():
             index = in_the_way[0]
             raise PathembError(
-                f"The vector index {index.name!r} already covers {index.label}.{index.property}. {_OTHER_NAME}"
+                f"The vector index {index.name!r} already covers {index.label}.{index.property}. {OTHER_NAME}"
             )
 
     def _check_fits_the_indexes(self, dim: int) -> None:
@@ -142,7 +135,7 @@ class Holdings:
         if width is not None and dim > width:
             raise PathembError(
                 f"The indexes of {self.properties.stem!r} hold {width} dimensions, and the model has {dim}. Queries "
-                f"would fail while the indexes are rebuilt. Train with --dim {width}. Or: {_OTHER_NAME}"
+                f"would fail while the indexes are rebuilt. {OTHER_NAME}"
             )
 
     def _width_in_use(self) -> int | None:
@@ -150,7 +143,7 @@ class Holdings:
         return next((index.dimensions for index in in_use if self._is_in_use(index)), None)
 
     def _is_in_use(self, index: VectorIndex) -> bool:
-        return index.label in self.stored and bool(self.stored[index.label].ours[index.property].any())
+        return index.label in self.stored and bool(self.stored[index.label].ownership.ours[index.property].any())
 
     def _is_ours(self, index: VectorIndex) -> bool:
         return any(

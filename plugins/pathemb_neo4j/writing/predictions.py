@@ -16,7 +16,10 @@ _PATTERN = f"-[p:{PREDICTED} {{property: $stem}}]->"
 
 @dataclass(frozen=True, eq=False)
 class Predictions:
-    """New predictions, in order of their items. `items` and `targets` are positions among the nodes."""
+    """New predictions, in order of their items. `items` and `targets` are positions among the nodes.
+
+    Unless they are for `all_items`, they are for those that have no targets.
+    """
 
     item_nodes: Nodes
     target_nodes: Nodes
@@ -24,9 +27,10 @@ class Predictions:
     targets: Array
     scores: Array
     ranks: Array
+    all_items: bool
 
     @classmethod
-    def between(cls, item_nodes: Nodes, target_nodes: Nodes, ranked: pl.DataFrame) -> "Predictions":
+    def between(cls, item_nodes: Nodes, target_nodes: Nodes, ranked: pl.DataFrame, *, all_items: bool) -> "Predictions":
         """Those of the rows of `Model.predict` whose two ends the database has."""
         items = item_nodes.keys.match(Keys(ranked["item"]))
         targets = target_nodes.keys.match(Keys(ranked["target"]))
@@ -34,27 +38,25 @@ class Predictions:
         rows = rows[np.argsort(items[rows], kind="stable")]
         scores = ranked["score"].to_numpy()[rows]
         ranks = ranked["rank"].to_numpy()[rows]
-        return cls(item_nodes, target_nodes, items[rows], targets[rows], scores, ranks)
+        return cls(item_nodes, target_nodes, items[rows], targets[rows], scores, ranks, all_items)
 
     def __len__(self) -> int:
         return len(self.items)
 
 
 class StoredPredictions:
-    """The predictions that the database holds for one stem. `k` is the most that one item has."""
+    """The predictions that the database holds for one stem. `k` and `all_items` say how they were asked for."""
 
     def __init__(self, database: Database, stem: str) -> None:
         self._database = database
         self._stem = stem
-        query = f"""MATCH (a){_PATTERN}() WITH id(a) AS item, count(p) AS links, max(p.rank) AS k
-            RETURN collect(item), collect(links), coalesce(max(k), 0)"""
-        ((item_ids, link_counts, k),) = database.run(query, stem=stem)
-        self.k: int = k
-        self._item_ids = np.array(item_ids, np.int64)
-        self._link_counts = np.array(link_counts, np.int64)
-
-    def count(self) -> int:
-        return int(self._link_counts.sum())
+        query = f"""MATCH (a){_PATTERN}() RETURN count(p) AS count, coalesce(max(p.rank), 0) AS k,
+            count(p.all_items) > 0 AS all_items, collect(DISTINCT id(a)) AS item_ids"""
+        (found,) = database.run(query, stem=stem)
+        self.count: int = found["count"]
+        self.k: int = found["k"]
+        self.all_items: bool = found["all_items"]
+        self._item_ids = np.array(found["item_ids"], np.int64)
 
     def replace(self, new: Predictions | None) -> None:
         """Each item's predictions change in one transaction, so that a query finds either the old or the new."""
@@ -75,7 +77,7 @@ class StoredPredictions:
         query = f"""{new.item_nodes.each("a")}
             FOREACH (old IN [(a){_PATTERN}(t) WHERE NOT id(t) IN $b_ids[$starts[i]..$starts[i + 1]] | p] | DELETE old)
             WITH a, i UNWIND range($starts[i], $starts[i + 1] - 1) AS j {new.target_nodes.seek("b", "j")}
-            MERGE (a){_PATTERN}(b) SET p.score = $scores[j], p.rank = $ranks[j]"""
+            MERGE (a){_PATTERN}(b) SET p.score = $scores[j], p.rank = $ranks[j], p.all_items = $all_items"""
 
         def write_batch(batch: slice) -> None:
             links = slice(starts[batch.start], starts[batch.stop])
@@ -83,6 +85,7 @@ class StoredPredictions:
                 query,
                 write=True,
                 stem=self._stem,
+                all_items=new.all_items or None,
                 starts=starts[batch.start : batch.stop + 1] - links.start,
                 scores=new.scores[links].tolist(),
                 ranks=new.ranks[links].tolist(),

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field
 
+_NOTHING = "The database holds nothing of pathemb's under this name. Check --property."
+
 
 @dataclass
 class Report:
@@ -19,4 +21,4 @@ class Report:
         if self.removed:
             lines.append("Would remove:" if dry_run else "Removed:")
             lines += [f"  {line}" for line in self.removed]
-        return lines + self.notes
+        return [*lines, *self.notes] or [_NOTHING]

@@ -1,42 +1,36 @@
-"""The vectors that the nodes of a label hold: whose they are, and reading, setting and removing them."""
+"""The vectors that the nodes of a label hold: whose they are, and reading and setting them."""
 
-from collections.abc import Callable, Iterator, Mapping
-from typing import TypeVar
+from collections.abc import Callable, Mapping
 
 import numpy as np
 import polars as pl
 
 from pathemb.plugin import Array
-from pathemb_neo4j.cypher import escaped
 from pathemb_neo4j.database import Database, in_batches
 from pathemb_neo4j.properties import NOT_A_STAMP, Form, Properties, Stamp
 from pathemb_neo4j.reading.nodes import Nodes
-
-Name = TypeVar("Name")
+from pathemb_neo4j.writing.ownership import Ownership
 
 FLOATS_AT_ONCE = 128_000
-_REMOVALS_AT_ONCE = 10_000
 
 
 class StoredVectors:
-    """What some nodes held when they were read with the `columns`. Each mask has an entry for each node.
-
-    Attributes:
-        ours: For each property's name, the nodes on which pathemb wrote it.
-        theirs: For each property's name, the nodes on which someone else did.
-    """
+    """What some nodes held when they were read with the `columns`. Each mask has an entry for each node."""
 
     def __init__(self, database: Database, nodes: Nodes, properties: Properties) -> None:
         self.nodes = nodes
         self._database = database
         self._properties = properties
         self._stamps = pl.Series(nodes.columns[properties.stamp], dtype=pl.String)
-        self.ours = {properties.stamp: ~self._stamps.is_in(["", NOT_A_STAMP]).to_numpy()}
-        self.theirs = {properties.stamp: (self._stamps == NOT_A_STAMP).to_numpy()}
+        ours = {}
+        theirs = {}
         for name in map(properties.name, Form):
             is_ours = pl.Series(nodes.columns[name], dtype=pl.Boolean)
-            self.ours[name] = is_ours.fill_null(False).to_numpy()
-            self.theirs[name] = (~is_ours).fill_null(False).to_numpy()
+            ours[name] = is_ours.fill_null(False).to_numpy()
+            theirs[name] = (~is_ours).fill_null(False).to_numpy()
+        ours[properties.stamp] = ~self._stamps.is_in(["", NOT_A_STAMP]).to_numpy()
+        theirs[properties.stamp] = (self._stamps == NOT_A_STAMP).to_numpy()
+        self.ownership = Ownership(nodes, ours, theirs)
 
     @staticmethod
     def columns(properties: Properties) -> dict[str, str]:
@@ -45,11 +39,11 @@ class StoredVectors:
 
     def has(self, form: Form) -> Array:
         """The nodes that have a vector of a form from pathemb."""
-        return self.ours[self._properties.name(form)]
+        return self.ownership.ours[self._properties.name(form)]
 
     def stamped(self, condition: Callable[[Stamp], bool]) -> Array:
         """The nodes that have a stamp which meets a condition."""
-        distinct = self._stamps.filter(self.ours[self._properties.stamp]).unique()
+        distinct = self._stamps.filter(self.ownership.ours[self._properties.stamp]).unique()
         return self._stamps.is_in([text for text in distinct if condition(Stamp.parse(text))]).to_numpy()
 
     def fetch(self, form: Form, rows: Array, size: int) -> Array:
@@ -79,26 +73,3 @@ class StoredVectors:
             stamp=str(stamp),
             **self.nodes.parameters("n", rows),
         )
-
-    def remove(self, masks: Mapping[str, Array]) -> None:
-        """Removes each property from the nodes that its mask marks."""
-        for names, rows in groups(masks):
-            self._remove(names, rows)
-
-    def _remove(self, names: list[str], rows: Array) -> None:
-        query = f"{self.nodes.each('n')} REMOVE {', '.join(f'n.{escaped(name)}' for name in names)}"
-
-        def remove_batch(batch: slice) -> None:
-            self._database.run(query, write=True, **self.nodes.parameters("n", rows[batch]))
-
-        in_batches(remove_batch, len(rows), _REMOVALS_AT_ONCE)
-
-
-def groups(masks: Mapping[Name, Array]) -> Iterator[tuple[list[Name], Array]]:
-    """Groups nodes by which masks mark them, so that one query serves a group. Yields the masks' names and the rows."""
-    if not masks:
-        return
-    patterns = np.packbits(np.column_stack(list(masks.values())), axis=1).ravel()
-    for pattern in np.unique(patterns[patterns > 0]):
-        rows = np.flatnonzero(patterns == pattern)
-        yield [name for name, mask in masks.items() if mask[rows[0]]], rows

@@ -17,8 +17,9 @@ from pathemb_neo4j.writing.alignment import halfway
 from pathemb_neo4j.writing.holdings import Holdings, task_digest
 from pathemb_neo4j.writing.indexes import VectorIndex, create_indexes, drop_index
 from pathemb_neo4j.writing.model_vectors import ModelVectors
+from pathemb_neo4j.writing.ownership import groups
 from pathemb_neo4j.writing.report import Report
-from pathemb_neo4j.writing.stored import FLOATS_AT_ONCE, groups
+from pathemb_neo4j.writing.stored import FLOATS_AT_ONCE
 
 _NO_MODEL = "0" * 16
 _BATCHES_COMPARED_AT_ONCE = 30
@@ -59,9 +60,9 @@ class VectorWriter:
                 if current := np.count_nonzero(has) - written:
                     line += f"; {current:,} more are up to date"
                 report.written.append(line)
-            for name in holdings.names_written_to(label):
-                if count := np.count_nonzero(holdings.stored[label].theirs[name]):
-                    report.removed.append(f"{count:,} {label} nodes: the property {name} that pathemb did not write")
+            ownership = holdings.stored[label].ownership
+            in_the_way = {name: ownership.theirs[name] for name in holdings.names_written_to(label)}
+            ownership.describe_overwriting(in_the_way, report)
         kept = {index.name for index in holdings.our_indexes if index not in self._removal.indexes}
         new_indexes = (index for index in holdings.wanted_indexes(width) if index.name not in kept)
         report.written += [f"The vector index {index.name!r}" for index in new_indexes]
@@ -111,12 +112,12 @@ class VectorWriter:
     def _find_leftovers(self, label: str) -> dict[str, Array]:
         """For each property, the nodes that have it and get no new value."""
         properties = self._holdings.properties
-        stored = self._holdings.stored[label]
+        ownership = self._holdings.stored[label].ownership
         renewed = {properties.name(form): self.vectors.has(label, form) for form in Form}
         renewed[properties.stamp] = np.any(list(renewed.values()), axis=0)
-        leftovers = {name: stored.ours[name] & ~renewed[name] for name in properties.names}
+        leftovers = {name: ownership.ours[name] & ~renewed[name] for name in properties.names}
         for name in self._holdings.names_written_to(label):
-            leftovers[name] |= stored.theirs[name] & ~renewed[name]
+            leftovers[name] |= ownership.theirs[name] & ~renewed[name]
         return leftovers
 
     def _write_label(self, label: str, chosen: Array, *, only_halfway: bool) -> None:
@@ -151,18 +152,16 @@ class Removal:
     @classmethod
     def of_everything(cls, holdings: Holdings) -> "Removal":
         """Of all that pathemb wrote under the stem, and nothing else."""
-        return cls(holdings, {label: stored.ours for label, stored in holdings.stored.items()}, holdings.our_indexes)
+        masks = {label: stored.ownership.ours for label, stored in holdings.stored.items()}
+        return cls(holdings, masks, holdings.our_indexes)
 
     def describe(self, report: Report) -> None:
         for label, masks in self._masks.items():
-            ours = self._holdings.stored[label].ours
-            for name in self._holdings.properties.names:
-                if count := np.count_nonzero(masks[name] & ours[name]):
-                    report.removed.append(f"{count:,} {label} nodes: the property {name}")
+            self._holdings.stored[label].ownership.describe_removal(masks, report)
         report.removed += [f"The vector index {index.name!r}" for index in self.indexes]
 
     def carry_out(self) -> None:
         for index in self.indexes:
             drop_index(self._holdings.database, index)
         for label, masks in self._masks.items():
-            self._holdings.stored[label].remove(masks)
+            self._holdings.stored[label].ownership.remove(self._holdings.database, masks)
