@@ -123,6 +123,13 @@ def test_networkx_reads_each_vector_on_its_node(ending, exists):
         assert np.array_equal(np.array(numbers, np.float32), model.vector("Node", node))
 
 
+@pytest.mark.parametrize("ending", ENDINGS)
+def test_written_vectors_can_be_read_as_a_property(ending):
+    pathemb.write(train(nx.karate_club_graph()), f"g.{ending}")
+    (dense,) = pathemb.load(f"g.{ending}", vector="Node.embedding").dense
+    assert dense.vectors.shape == (34, 4)
+
+
 def test_the_command_line_writes_into_its_source(cli):
     nx.write_graphml(nx.karate_club_graph(), "club.graphml")
     cli("train", "club.graphml", "--dim", 8, "--category", "Node.club", "--write", "club.graphml", "--json").json()

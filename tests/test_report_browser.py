@@ -16,6 +16,8 @@ from tests.browser import chromium, find_programs
 from tests.conftest import skip_unless_in_ci
 from tests.graphs import build
 
+pytestmark = pytest.mark.slow
+
 MARKUP = "</script><img src=x onerror=document.title='broken'><b>&amp;<!-- $title"
 AUTHORS = ["Anna Bell", "Joann Wei", "Ann", "Tamara_Munzner", "M. Eduard Gröller", MARKUP]
 
@@ -127,7 +129,7 @@ def test_a_chosen_node_has_the_models_own_neighbours_listed_and_marked(page, lib
     assert np.allclose(list(map(float, page.texts("#neighbours small"))), [cosine for _, cosine in similar], atol=0.006)
     places = page.run("return arguments[0].map((key) => mapped.find((node) => node.key === key).x)", [*dict(similar)])
     assert page.run("return byId('map').data.find((trace) => trace.name === 'marked').x") == places
-    assert "distances on the map are rough" in page.text("main")
+    assert "Distances on the map are rough" in page.text("main")
 
 
 def test_reset_restores_the_opening_view_after_a_drag_and_a_zoom(page):

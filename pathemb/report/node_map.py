@@ -181,8 +181,10 @@ def _colouring(grouping: Grouping, positions: Array) -> Colouring:
     """The largest groups get a colour each, and the others share one."""
     group_of = grouping.group_of[positions]
     present, sizes = np.unique(group_of[group_of != NO_GROUP], return_counts=True)
-    largest = present[np.argsort(-sizes, kind="stable")][:_MOST_GROUPS]
-    groups = [Group(grouping.names[group], colour(number)) for number, group in enumerate(largest)]
+    largest = np.sort(present[np.argsort(-sizes, kind="stable")][:_MOST_GROUPS])
+    # Where all groups fit, each has the same colour in every colouring.
+    numbers = largest if len(grouping.names) <= _MOST_GROUPS else range(len(largest))
+    groups = [Group(grouping.names[group], colour(number)) for group, number in zip(largest, numbers, strict=True)]
     if len(present) > len(largest):
         groups.append(Group(f"{len(present) - len(largest):,} others", QUIET_COLOUR, is_remainder=True))
     renumbered = np.full(len(grouping.names), len(largest))

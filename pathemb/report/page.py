@@ -20,6 +20,8 @@ from pathemb.storage.outputs import check_ending, output
 from pathemb.tasks.task import Task
 
 _SCRIPTS = ("charts.js", "search.js", "map.js", "explorer.js")
+_VECTOR_MAP = "Nodes with similar vectors tend to lie together."
+_LABEL_MAP = "They are placed by their chances of each label, so the clusters do not show that the labels are right."
 
 
 class Embedding(Protocol):
@@ -62,7 +64,7 @@ def page(model: Embedding, title: str) -> str:
         title=escape(title),
         verdict=escape(opening.text),
         results="".join(map(charts.scores, opening.scoreboards)) + charts.schema(model.graph),
-        coverage=nodes.coverage,
+        coverage=f"{nodes.coverage} {_LABEL_MAP if model.labels else _VECTOR_MAP}",
         details="".join([*details, *map(_table, sections(facts))]),
         curves=charts.losses(history.training.losses),
         settings=escape(to_toml(facts["settings"])),
