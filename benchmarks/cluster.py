@@ -12,12 +12,14 @@ import signal
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from statistics import fmean
 
 import numpy as np
+import psutil
 from distributed import Client
 
 import pathemb
@@ -148,7 +150,19 @@ def memory(work: Path, limit: int, dim: int) -> None:
     print(f"Table {pathemb.Model.load(model).table.nbytes / 1e6:,.0f} MB, limit {limit / 1e6:,.0f} MB: {seconds:.0f} s")
     print(f"Peak MB: the worker {worker_peak / 1e6:.0f}, train {peak / 1e6:.0f}")
     for step in (("similar", model, "p1"), ("export", model, work / "vectors.parquet")):
-        print(f"Peak MB of {step[0]}, with the pages of the mapped model: {command(PATHEMB, *step)[1] / 1e6:.0f}")
+        print(f"Peak MB of {step[0]}, without the pages of mapped files: {_own_peak(PATHEMB, *step) / 1e6:.0f}")
+
+
+def _own_peak(*arguments: object) -> int:
+    """A command's peak bytes, without those that the system can take back at any time."""
+    peak = 0
+    with psutil.Popen(list(map(str, arguments)), stdout=subprocess.DEVNULL) as running:
+        while running.poll() is None:
+            memory = running.memory_info()
+            peak = max(peak, memory.rss - memory.shared)
+            time.sleep(0.02)
+    assert running.returncode == 0
+    return peak
 
 
 def _received(client: Client) -> int:

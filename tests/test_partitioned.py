@@ -1,5 +1,7 @@
 import os
 import signal
+import socket
+import subprocess
 import sys
 from collections import Counter
 from contextlib import suppress
@@ -307,3 +309,40 @@ def test_smaller_workers_and_more_workers_both_get_more_partitions():
     _, settings = resolve(graph, Settings(dim=4096))
     clusters = [(1, 64e9), (4, 64e9), (1, 1e9)]
     assert [sizing.partition_count(graph, settings, *each) for each in clusters] == [4, 8, 18]
+
+
+def test_a_killed_client_resumes(client, undisturbed, cli):
+    pathemb.convert(communities(), "g.pathemb")
+    address = client.scheduler.address
+    code = f"""
+import os, pathemb
+die = lambda progress: progress.stage == "Training" and os.kill(os.getpid(), {signal.SIGKILL:d})
+pathemb.train_and_save("g.pathemb", "m.pathemb", settings={SMALL}, scheduler="{address}", progress=die)
+"""
+    assert subprocess.run([sys.executable, "-c", code]).returncode == -signal.SIGKILL
+    assert any(FOLDER.glob("turn3.*"))
+    options = [part for name, value in SMALL.items() for part in ("--set", f"{name}={value}")]
+    cli("train", "g.pathemb", "-o", "m.pathemb", "--scheduler", address, *options, "--write", "v.csv", "--json").json()
+    assert np.array_equal(pathemb.Model.load("m.pathemb").table, undisturbed.table)
+    assert len(Path("v.csv").read_text().splitlines()) == 1 + 1200
+
+
+def test_an_address_without_a_scheduler_gets_one_message(cli, monkeypatch):
+    monkeypatch.setattr(cluster, "PATIENCE_SECONDS", 0.2)
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{deaf.getsockname()[1]}"
+        assert cli("train", "demo://100", "--scheduler", address).fails_with("No Dask scheduler answers", address)
+    assert cli("train", "demo://100", "--scheduler", "typo://here").fails_with("No Dask scheduler answers")
+
+
+def test_a_job_that_cannot_fit_is_told_of_clusters(cli, monkeypatch):
+    monkeypatch.setattr("pathemb.training.estimate.free_memory", lambda: 1000)
+    assert cli("train", "demo://100").fails_with("With --scheduler, it needs one worker of")
+
+
+def test_training_without_a_scheduler_does_not_import_dask(python):
+    code = (
+        "import sys, pathemb; pathemb.train_and_save('demo://100', settings={'dim': 8}); print('dask' in sys.modules)"
+    )
+    assert python(code) == "False\n"
