@@ -181,7 +181,7 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=3, help="for quality")
     parser.add_argument("--edges", type=float, default=1e7, help="for rate: ten for each node")
     parser.add_argument("--link", help="for rate: each worker's bandwidth, as tc spells it")
-    parser.add_argument("--limit", type=float, default=7e8, help="for memory: the worker's limit in bytes")
+    parser.add_argument("--limit", type=float, default=8e8, help="for memory: the worker's limit in bytes")
     parser.add_argument("--dim", type=int, default=1024, help="for memory")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as work:

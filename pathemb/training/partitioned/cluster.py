@@ -9,6 +9,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any, TypeAlias
 
+from dask.base import annotate
 from dask.delayed import delayed
 from distributed import Client, KilledWorker
 from distributed.versions import VersionMismatchWarning
@@ -91,6 +92,12 @@ class Cluster:
             if answer != pathemb.__version__:
                 has = f"pathemb {answer}" if isinstance(answer, str) else "no pathemb"
                 raise PathembError(f"The {name} has {has}. Install pathemb {pathemb.__version__} there, as here.")
+
+
+def parts_of(result: Lazy, count: int) -> list[Lazy]:
+    """The first parts of a task's result. They are taken out at once, before Dask would spill or move it whole."""
+    with annotate(priority=1):
+        return [result[number] for number in range(count)]
 
 
 @contextmanager

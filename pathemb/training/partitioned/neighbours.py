@@ -19,7 +19,7 @@ from pathemb.graph.layout import Layout
 from pathemb.graph.metapath import hops_from
 from pathemb.threads import ThreadPool
 from pathemb.training import smoothing
-from pathemb.training.partitioned.cluster import Cluster, Lazy
+from pathemb.training.partitioned.cluster import Cluster, Lazy, parts_of
 from pathemb.training.partitioned.folder import Folder, StoredTable, map_array, write_array
 from pathemb.training.partitioned.partitions import Block, Partitioning
 
@@ -151,7 +151,7 @@ class NeighbourRounds:
         writes = []
         filled = []
         for block, own in self._links_of(table.partitioning, node_type).items():
-            vectors, rows = delayed(steps.filled, nout=2)(block, own)
+            vectors, rows = parts_of(delayed(steps.filled)(block, own), 2)
             writes.append(delayed(after.write)(block, vectors))
             filled.append(rows)
         filled, _ = self._cluster.compute(filled, writes)
@@ -174,7 +174,7 @@ class NeighbourRounds:
             self._links |= {block: [] for block in blocks}
             for number, _ in enumerate(hops_from(self._graph, node_type)):
                 cut = delayed(_cut_hop)(self._folder, partitioning, node_type, number)
-                kept = self._cluster.keep([cut[block.partition] for block in blocks])
+                kept = self._cluster.keep(parts_of(cut, len(blocks)))
                 for block, links in zip(blocks, kept, strict=True):
                     self._links[block].append(links)
         return {block: self._links[block] for block in blocks}

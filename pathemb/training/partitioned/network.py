@@ -10,13 +10,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 from statistics import fmean
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from dask.delayed import delayed
 from dask.sizeof import sizeof
 
-from pathemb.arrays import Array, aligned, width_of
+from pathemb.arrays import Array, aligned, row_norms, width_of
 from pathemb.errors import PathembError
 from pathemb.history import Parameter
 from pathemb.kernels import draws
@@ -24,7 +24,7 @@ from pathemb.settings import ResolvedSettings
 from pathemb.threads import ThreadPool
 from pathemb.training.objectives.base import Chunk
 from pathemb.training.objectives.network import ChannelObjective
-from pathemb.training.partitioned.cluster import Cluster, Lazy
+from pathemb.training.partitioned.cluster import Cluster, Lazy, parts_of
 from pathemb.training.partitioned.folder import Folder, StoredTable
 from pathemb.training.partitioned.pairs import Dealer, PathWays, listed_count, path_ways
 from pathemb.training.partitioned.partitions import Block, Bucket, Partitioning
@@ -34,7 +34,7 @@ from pathemb.training.sampling.paths import PathSampler
 
 _TURNS_PER_ROUND = 4
 _LEAST_DEALT_BYTES = 32 << 20  # A task that draws fewer pairs is not worth its scheduling.
-_LARGEST_VALUE = 1e12
+_LARGEST_NORM = 1e12
 
 # Dask spills by size, and cannot see into a dataclass.
 sizeof.register(PathSampler, lambda sampler: sizeof(vars(sampler)))  # type: ignore[no-untyped-call]
@@ -66,12 +66,12 @@ class BucketTrainer:
 
     def train(
         self, bucket: Bucket, chunk: Chunk, own: Mapping[Block, Array], common: Common, dealt: list[list[Channel]]
-    ) -> tuple[dict[Block, Array], Common]:
-        """Trains a bucket's `own` blocks and a copy of the `common` part on its pairs, and returns both."""
+    ) -> tuple[Common | Array, ...]:
+        """Trains on a bucket's pairs. Returns its copy of the `common` part, and then each of its `own` blocks."""
         channels = list(chain.from_iterable(dealt))
         samples = sum(map(listed_count, channels))
         if not samples:
-            return dict(own), common._replace(samples=0, losses={})
+            return common._replace(samples=0, losses={}), *own.values()
         layout = self.partitioning.layout(bucket)
         table = aligned(max(rows.stop for rows in layout.values()), width_of(self.settings.dim))
         for block, vectors in {**own, **common.blocks}.items():
@@ -83,13 +83,17 @@ class BucketTrainer:
         with ThreadPool(self.settings.threads) as threads:
             threads.do(objective.prepare(chunk))
             losses = objective.train(table, chunk, threads, [])
-        if not -_LARGEST_VALUE < table.min() <= table.max() < _LARGEST_VALUE:
+        small = {block: table[layout[block]].copy() for block in common.blocks}
+        return Common(small, objective.parameters, samples, losses), *(table[layout[block]] for block in own)
+
+    def write(self, table: StoredTable, block: Block, vectors: Array) -> None:
+        """Ends a block's round."""
+        if not np.all(row_norms(vectors) < _LARGEST_NORM):
             raise PathembError(
                 "Training diverged, so no model was saved. The learning rate is too high for this graph "
                 f"(network_rate is {self.settings.network_rate:g}): try half of it."
             )
-        small = {block: table[layout[block]].copy() for block in common.blocks}
-        return {block: table[layout[block]] for block in own}, Common(small, objective.parameters, samples, losses)
+        table.write(block, vectors)
 
 
 def averaged(copies: Sequence[Common]) -> Common:
@@ -151,15 +155,16 @@ class NetworkRounds:
             for bucket in partitioning.buckets(turn):
                 own = {block: blocks[block] for block in partitioning.layout(bucket) if block in blocks}
                 chunk = Chunk(turn, self.turns, self._settings.seed * partitioning.count + bucket.low, pace=1.0)
-                trained, copy = delayed(self._trainer.train, nout=2)(bucket, chunk, own, common, dealt[bucket])
-                blocks |= {block: trained[block] for block in own}
+                trained = delayed(self._trainer.train)(bucket, chunk, own, common, dealt[bucket])
+                copy, *vectors = parts_of(trained, 1 + len(own))
+                blocks |= zip(own, vectors, strict=True)
                 copies.append(copy)
             common = delayed(averaged)(copies)
             after_each_turn.append(common)
 
         after = table.relabelled(f"turn{turns.stop}")
         blocks |= {block: common.blocks[block] for block in small}
-        writes = [delayed(after.write)(block, vectors) for block, vectors in blocks.items()]
+        writes = [delayed(self._trainer.write)(after, block, vectors) for block, vectors in blocks.items()]
         commons, _ = self._cluster.compute(after_each_turn, writes)
         return after, commons
 
@@ -173,12 +178,13 @@ class NetworkRounds:
         bucket_bytes = 8 * width_of(self._settings.dim) * self._node_count / partitioning.count
         tasks = samples_per_turn * len(turns) * PAIR_BYTES / max(bucket_bytes, _LEAST_DEALT_BYTES)
 
-        hands: list[Any] = []
+        hands: list[list[Lazy]] = []
         for path, share in zip(self._paths, self._shares, strict=True):
             pieces = max(math.ceil(share * max(tasks, self._cluster.slots)), 1)
             for _ in range(pieces):
                 seed = self._settings.seed, turns.start, len(hands)
-                hands.append(delayed(dealer.deal)(path, round(draw_count * share / pieces), seed))
+                hand = delayed(dealer.deal)(path, round(draw_count * share / pieces), seed)
+                hands.append(parts_of(hand, len(buckets)))
         return {bucket: [hand[number] for hand in hands] for number, bucket in enumerate(buckets)}
 
 

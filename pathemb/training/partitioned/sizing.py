@@ -19,8 +19,8 @@ _LEAST_SAMPLES = 1_000_000
 
 # Dask spills once a worker's memory is 70% full, and stops the worker at 95%. What a task takes must fit in between.
 _TASK_SHARE = 0.2
-_RESIDENT_SHARE = 0.6
-_IDLE_BYTES = 350e6  # A worker that has loaded the libraries and the kernels.
+_RESIDENT_SHARE = 0.7
+_IDLE_BYTES = 300e6  # A worker that has loaded the libraries and the kernels.
 _USUAL_WORKER_BYTES = 32e9
 
 
@@ -98,7 +98,7 @@ def _worker_bytes(graph: Graph, settings: ResolvedSettings, partitions: int) -> 
     turn_samples = settings.samples / turn_count(graph.node_count, settings.samples, partitions)
     bucket = (_table_bytes(graph, settings) + PAIR_BYTES * turn_samples) * 2 / partitions
     setting_up = 2 * max(_sampler_bytes(graph, settings))
-    return max(bucket / _TASK_SHARE, (_IDLE_BYTES + max(2 * bucket, setting_up)) / 0.8)
+    return max(bucket / _TASK_SHARE, (_IDLE_BYTES + max(2 * bucket, setting_up)) / _RESIDENT_SHARE)
 
 
 def _least_worker_bytes(graph: Graph, settings: ResolvedSettings) -> float:
