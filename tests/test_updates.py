@@ -209,3 +209,9 @@ def test_a_model_of_format_1_can_be_updated():
     new = pathemb.train(graph, start=old)
     assert new.lineage == old.fingerprint
     assert cosines(old, new, "Author").mean() > 0.95
+
+
+def test_an_update_of_a_model_of_format_1_leaves_its_queries_where_they_were():
+    old = Model.load(STORED / "1-model.pathemb")
+    new = pathemb.train(old.graph, start=old)
+    assert new.query_vectors(new.items())[1] == pytest.approx(old.query_vectors(old.items())[1], abs=1e-3)

@@ -24,6 +24,7 @@ from pathemb.training.trainer import Trainer
 _MOST_DRIFT = 0.25  # The share of the edges that may change, over all updates, before the model is trained afresh.
 _MOST_AMONG_NEW = 0.05  # Without a task, the share that may join two new nodes: old vectors say nothing of those.
 _GENTLER = 0.1  # The share of a fresh run's learning rates.
+_FROZEN = 1e30  # A sum of squared gradients after which a parameter no longer moves.
 # These say how much work to do. A change in any other setting asks for another model.
 _EFFORT = {"seed", "threads", "samples", "passes", "validation"}
 
@@ -108,6 +109,10 @@ class Joining(FromModel):
 
     def initialise(self, graph: Graph, trainer: Trainer, ranking: RankingObjective | None) -> None:
         known = self.copy_into(graph, trainer, ranking)
+        if ranking and "known_weight" in ranking.parameters.keys() - self.old.parameters.keys():
+            # The old model's queries did not draw on known targets. If they began to, every one of them would move.
+            ranking.parameters["known_weight"].values[:] = 0
+            ranking.parameters["known_weight_squares"].values[:] = _FROZEN
         trainer.pace = _GENTLER
         if trainer.settings.smoothing:
             fold_in(graph, trainer.table, known, self.changes.novelty, trainer.threads)
