@@ -108,7 +108,7 @@ def test_a_model_that_cannot_be_fetched_is_refused_before_the_source_is_read(mon
 
 def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setattr(encoding, "find_spec", lambda name: None)
-    with pytest.raises(PathembError, match=r"pathemb\[text\]"):
+    with pytest.raises(PathembError, match="extra called text"):
         pathemb.load(papers(["a"]), text="Paper.title", encoder="someone/some-model")
 
 

@@ -182,6 +182,18 @@ def test_labels_keep_their_type(values, first, tmp_path):
     assert repr(label) == repr(first)
 
 
+def test_spellings_of_a_label_are_one_label_and_are_reported(planted):
+    typed = ["DB", " db ", "\uff44\uff42", *planted[1][3:]]
+    model = pathemb.train(labelled(planted[0], typed), predict="Author.area", validation=False)
+    assert model.labels.known.labels == ("db", "ir", "ml")
+    assert "a label: 'DB', " in model._repr_html_().replace("&#x27;", "'")
+
+
+@pytest.mark.parametrize(("known", "labels"), [(AUTHORS, ("db", "ir", "ml")), (800, ("NA", "db", "ir", "ml"))])
+def test_na_means_unknown_unless_something_else_does(planted, known, labels):
+    assert known_labels(labelled(planted[0], ["NA", *planted[1][1:]], known=known), "Author.area").labels == labels
+
+
 def test_new_properties_are_named_apart_from_the_users(classifier):
     predicted = classifier.predicted_labels()
     assert (predicted.labels.name, predicted.chances.name) == ("area_predicted", "area_chance")

@@ -11,6 +11,7 @@ import pathemb
 from pathemb import PathembError
 from pathemb.arrays import from_cells, unit_rows
 from pathemb.features.cosines import profile_cosines
+from pathemb.features.scaling import fit_whitening
 from pathemb.graph import Graph, Keys, Relation
 from pathemb.io.loading import load_like
 from pathemb.threads import ThreadPool
@@ -137,6 +138,7 @@ def test_a_property_with_one_value_still_trains(values):
         ("vector", [[1.0, 2.0], [1.0], [3.0, 4.0]], "Item 1 has 1 numbers, where 2 are expected"),
         ("vector", [[1.0, 2.0], [1.0, float("inf")]], "Item 1 is infinite"),
         ("vector", [["a", "b"]], "--category Item.x"),
+        ("vector", ["0,5;1,25"], "the entry '0,5'"),
         ("vector", [1.5, 2.5], "--number Item.x"),
         ("vector", [[[1.0]]], "flat list"),
         ("number", [[1.5, 2.5]], "--vector Item.x"),
@@ -183,6 +185,12 @@ def test_a_later_vector_of_another_length_is_refused():
     graph = pathemb.load(items(x=embeddings().tolist()), vector="Item.x")
     with pytest.raises(PathembError, match="where 40 are expected"):
         load_like(graph, items(x=embeddings(50).tolist()))
+
+
+def test_whitening_takes_the_square_root_of_the_ratio_of_spreads():
+    points = np.random.default_rng(0).normal(size=(20_000, 2)) * [2, 1]
+    spreads = (points @ fit_whitening(points)).std(axis=0)
+    assert spreads.max() / spreads.min() == pytest.approx(2**0.5, rel=0.06)
 
 
 def test_embeddings_of_one_name_share_their_anchors():

@@ -15,7 +15,7 @@ from pathemb.errors import PathembError
 from pathemb.features.anchors import fit_anchors, link_to_anchors
 from pathemb.features.derived import as_text
 from pathemb.features.encoder import Report, SentenceEncoder, open_encoder
-from pathemb.features.scaling import MOST_NUMBERS, directions, fit_centre, fit_quantiles, normal_scores
+from pathemb.features.scaling import MOST_NUMBERS, directions, fit_centre, fit_quantiles, fit_whitening, normal_scores
 from pathemb.features.values import Locate, read_numbers, read_vectors
 from pathemb.graph import Graph, Keys, Relation
 from pathemb.graph.dense import DenseProperty, Role, Space
@@ -157,9 +157,11 @@ def _fit_space(graph: Graph, group: list[_Values], encoder: SentenceEncoder | No
         raise PathembError(f"Every vector of {first.node_type}.{first.name} is zero or has a NaN. Fill them in.")
 
     scaling = fit_centre(sample) if is_embedding else fit_quantiles(sample)
-    anchors = fit_anchors(_scaled(sample, is_embedding, scaling))
-    space = Space(_anchor_type(graph, first), is_embedding, scaling, anchors)
-    return replace(space, encoder=encoder.name, encoder_digest=encoder.digest) if encoder else space
+    space = Space(_anchor_type(graph, first), is_embedding, scaling, anchors=np.empty(0))
+    if encoder:
+        whitening = fit_whitening(directions(sample, scaling))
+        space = replace(space, whitening=whitening, encoder=encoder.name, encoder_digest=encoder.digest)
+    return replace(space, anchors=fit_anchors(_scaled(sample, space)))
 
 
 def _sample(rows: Array, is_embedding: bool) -> Array:
@@ -173,13 +175,15 @@ def _present(rows: Array, is_embedding: bool) -> Array:
     return np.asarray(~missing.any(axis=1) & rows.any(axis=1) if is_embedding else ~missing.all(axis=1))
 
 
-def _scaled(rows: Array, is_embedding: bool, scaling: Array) -> Array:
-    return directions(rows, scaling) if is_embedding else normal_scores(rows, scaling)
+def _scaled(rows: Array, space: Space) -> Array:
+    if space.is_embedding:
+        return directions(rows, space.scaling, space.whitening)
+    return normal_scores(rows, space.scaling)
 
 
 def _embed(rows: Array, space: Space) -> tuple[Array, Matrix]:
     present = _present(rows, space.is_embedding)
-    vectors = _scaled(rows, space.is_embedding, space.scaling)
+    vectors = _scaled(rows, space)
     vectors[~present] = 0
     return vectors, link_to_anchors(vectors, present, space.anchors)
 

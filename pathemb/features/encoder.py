@@ -99,9 +99,7 @@ class SentenceEncoder:
 def open_encoder(name: str) -> SentenceEncoder:
     """The encoder in a folder or, failing that, the one with this name on the Hugging Face Hub."""
     if not all(map(find_spec, _LIBRARIES)):
-        raise PathembError(
-            f"The encoder {name} needs libraries that are not installed. Run: pip install 'pathemb[text]'"
-        )
+        raise PathembError(f'The encoder {name} needs the extra called text. Install it with: pip install ".[text]"')
     folder = Path(name).expanduser()
     if folder.is_dir():
         return SentenceEncoder(str(folder.resolve()), folder)

@@ -43,12 +43,24 @@ def fit_centre(sample: Array) -> Array:
     return np.asarray(total / (len(sample) + 1), np.float32)  # One more keeps a lone vector from becoming zero.
 
 
-def directions(values: Array, centre: Array) -> Array:
+def fit_whitening(centred: Array) -> Array | None:
+    """A matrix that goes halfway to giving every direction the same variance; or None if the rows are too few to tell.
+
+    The strongest directions of encoded text are its broad themes, and they would outweigh what sets like texts apart.
+    """
+    if len(centred) < 2 * centred.shape[1]:
+        return None
+    variances, axes = np.linalg.eigh(centred.T @ centred)
+    return np.asarray(axes / (np.abs(variances) + 0.1 * variances.mean()) ** 0.25, np.float32)
+
+
+def directions(values: Array, centre: Array, whitening: Array | None = None) -> Array:
     """Unit vectors about a centre."""
     vectors = np.empty(values.shape, np.float32)
     for start in range(0, len(values), _ROWS_AT_ONCE):
         rows = slice(start, start + _ROWS_AT_ONCE)
-        vectors[rows] = np.nan_to_num(unit_rows(unit_rows(values[rows].astype(np.float64)) - centre))
+        centred = np.nan_to_num(unit_rows(values[rows].astype(np.float64)) - centre)
+        vectors[rows] = unit_rows(centred if whitening is None else centred @ whitening)
     return vectors
 
 

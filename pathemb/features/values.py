@@ -7,12 +7,12 @@ import polars as pl
 
 from pathemb.arrays import Array
 from pathemb.errors import PathembError
+from pathemb.graph.properties import MISSING_TEXTS
 from pathemb.graph.times import parse_times
 
 Locate = Callable[[int], str]  # Names the node in a row, for a message.
 
 _LONGEST_VECTOR = 16_384
-_MISSING = ["", "na", "n/a", "#n/a", "nan", "null", "none", "\\n", "-", "?"]
 _NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 _BRACKETED_NUMBERS = rf"^\s*[\[({{]\s*{_NUMBER}(?:[\s,;]+{_NUMBER})+[\s,]*[\])}}]\s*$"
 
@@ -63,7 +63,7 @@ def read_vectors(column: pl.Series, spec: str, locate: Locate, length: int | Non
     if len(unread):
         raise PathembError(
             f"{spec} of {locate(int(present[unread[0] // length]))} has the entry {entries[unread[0]]!r}, which is "
-            f"not a number. For words use --text {spec}, and for lists of names use --category {spec}."
+            f"not a number. Write numbers as 0.5. For words use --text {spec}, and for names --category {spec}."
         )
     flat = numbers.to_numpy()
     vectors = np.full((len(column), length), np.nan, flat.dtype)
@@ -96,7 +96,7 @@ def _is_text(column: pl.Series) -> bool:
 
 def _without_missing(column: pl.Series) -> pl.Series:
     texts = column.cast(pl.String).str.strip_chars()
-    return pl.select(pl.when(~texts.str.to_lowercase().is_in(_MISSING)).then(texts)).to_series()
+    return pl.select(pl.when(~texts.str.to_lowercase().is_in([*MISSING_TEXTS, "none"])).then(texts)).to_series()
 
 
 def _numbers_in_text(texts: pl.Series, spec: str, locate: Locate) -> Array:
@@ -125,7 +125,10 @@ def _as_lists(column: pl.Series, spec: str) -> pl.Series:
     if isinstance(column.dtype, pl.Array):
         column = column.arr.to_list()
     if _is_text(column):
-        return _without_missing(column).str.extract_all(r"""[^\s,;|\[\](){}"']+""")
+        texts = _without_missing(column)
+        # Where other marks part the numbers, a comma is a decimal comma. It stays in its entry, which is then refused.
+        comma = "" if texts.str.contains(r"\d,\d+\s*[\s;|]\s*[-+]?\d").any() else ","
+        return texts.str.extract_all(rf"""[^\s{comma};|\[\](){{}}"']+""")
     if column.dtype == pl.Null:
         return column.cast(pl.List(pl.Float64))
     if not isinstance(column.dtype, pl.List):

@@ -21,6 +21,7 @@ class Space:
         is_embedding: Whether the values are long vectors, which get unit length and are compared by their cosines.
         scaling: For an embedding, the mean of its unit vectors. Otherwise, evenly spaced quantiles of each column.
         anchors: Typical scaled values, one a row. A node links to those nearest to its own value.
+        whitening: For plenty of text, a matrix that tones down the directions in which its vectors vary most.
         encoder: For text, the sentence encoder's name on a model hub, or its folder.
         encoder_digest: A hash of that encoder's files, which tells whether it is still the same one.
     """
@@ -29,6 +30,7 @@ class Space:
     is_embedding: bool
     scaling: Array
     anchors: Array
+    whitening: Array | None = None
     encoder: str | None = None
     encoder_digest: str | None = None
 

@@ -10,6 +10,8 @@ import polars as pl
 
 from pathemb.errors import PathembError
 
+MISSING_TEXTS = ("", "na", "n/a", "#n/a", "<na>", "nan", "null", "\\n", "-", "?")  # In lower case.
+
 _SEQUENCES = (list, tuple, set, frozenset, np.ndarray)
 _LARGEST_EXACT_FLOAT = 2**53
 

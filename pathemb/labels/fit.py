@@ -27,6 +27,8 @@ from pathemb.threads import ThreadPool
 Report = Callable[[str, int, int], None]  # Takes a stage's name, how much of it is done, and how much there is.
 Result = TypeVar("Result")
 
+_MOST_KEPT_BYTES = 2**29  # Of weights that are kept for finding reasons. Larger ones are learned again.
+
 
 def fit_labels(
     graph: Graph,
@@ -105,6 +107,7 @@ class _Work:
         self._known = known
         self._threads = threads
         self._report = report
+        self._end_scores: dict[int, Array] = {}
         self._scorers = dict(self.each("Pooling", lambda view: scorer_for(views[view], known.nodes, seed)))
         self.scorer = self._scorers.__getitem__
 
@@ -123,7 +126,10 @@ class _Work:
         """For every node and label, the chance, and the number of the view that spoke most for it."""
 
         def contribution(view: int) -> Array:
-            return stack.contribution(view, final_scores(self.scorer(view), self._known).nodes)
+            scores = final_scores(self.scorer(view), self._known)
+            if scores.ends.nbytes * len(self._views) <= _MOST_KEPT_BYTES:
+                self._end_scores[view] = scores.ends
+            return stack.contribution(view, scores.nodes)
 
         log_odds = np.tile(stack.bias, (len(self._views[0].reach), 1))
         strongest = StrongestViews(log_odds.shape)
@@ -136,8 +142,10 @@ class _Work:
         """For each prediction, a node at the end of the view that is its source."""
 
         def find(view: int) -> Array:
-            # Learning the weights again takes less than it would to keep those of every view in memory.
-            end_scores = stack.contribution(view, final_scores(self.scorer(view), self._known).ends)
+            ends = self._end_scores.get(view)
+            if ends is None:
+                ends = final_scores(self.scorer(view), self._known).ends
+            end_scores = stack.contribution(view, ends)
             return find_witnesses(self._views[view], end_scores, nodes[sources == view], labels[sources == view])
 
         named = [view for view in np.unique(sources[sources >= 0]) if self._views[view].subject != "values"]

@@ -8,6 +8,7 @@ import polars as pl
 from pathemb.arrays import Array
 from pathemb.errors import PathembError, choose
 from pathemb.graph import Graph
+from pathemb.graph.properties import MISSING_TEXTS, folded
 
 Label = str | int | bool
 
@@ -25,6 +26,8 @@ class KnownLabels:
         is_list: Whether the property holds lists, so that a node may have several labels.
         nodes: The positions of the nodes that have a label, in order.
         truth: For each of those nodes and each label, whether the node has it.
+        respelled: Rarer spellings of those labels, such as ``DRAMA`` beside ``drama``, which were taken for them.
+        blanks: Texts such as ``NA`` that were taken to mean unknown.
     """
 
     node_type: str
@@ -33,6 +36,8 @@ class KnownLabels:
     is_list: bool
     nodes: Array
     truth: Array
+    respelled: tuple[str, ...] = ()
+    blanks: tuple[str, ...] = ()
 
     @property
     def spec(self) -> str:
@@ -50,14 +55,46 @@ def known_labels(graph: Graph, spec: str) -> KnownLabels:
     own_names = graph.properties[node_type]
     column = column.alias(choose(f"{node_type} property", column.name, own_names))
     spec = f"{node_type}.{column.name}"
-    pairs = label_pairs(column, spec)
+    as_typed = label_pairs(column, spec)
+    blanks: tuple[str, ...] = ()
+    if as_typed["node"].n_unique() == len(column):
+        # Only where nothing else is missing. Otherwise NA may well be North America.
+        is_blank = marks_missing(as_typed["label"])
+        blanks = tuple(as_typed["label"].filter(is_blank).unique().sort())
+        as_typed = as_typed.filter(~is_blank)
+    pairs = as_typed.with_columns(one_spelling(as_typed["label"]))
+    respelled = as_typed["label"].filter(as_typed["label"] != pairs["label"]).unique().sort()
     labels = pairs["label"].unique().sort()
     _check_count(labels, spec)
 
     nodes, rows = np.unique(pairs["node"].to_numpy(), return_inverse=True)
     truth = np.zeros((len(nodes), len(labels)), bool)
     truth[rows, pairs["label"].rank("dense").to_numpy() - 1] = True
-    return KnownLabels(node_type, column.name, tuple(labels), column.dtype.is_nested(), nodes.astype(np.int32), truth)
+    return KnownLabels(
+        node_type=node_type,
+        name=column.name,
+        labels=tuple(labels),
+        is_list=column.dtype.is_nested(),
+        nodes=nodes.astype(np.int32),
+        truth=truth,
+        respelled=tuple(respelled),
+        blanks=blanks,
+    )
+
+
+def marks_missing(labels: pl.Series) -> pl.Series:
+    """Which of the labels are what programs write for a missing value, such as R's ``NA``."""
+    return labels.cast(pl.String).str.to_lowercase().is_in(MISSING_TEXTS)
+
+
+def one_spelling(labels: pl.Series, preferred: tuple[Label, ...] = ()) -> pl.Series:
+    """Texts that differ only in letter case or Unicode form, in their `preferred` or else most common spelling."""
+    if labels.dtype != pl.String:
+        return labels
+    counted = labels.alias("label").value_counts().sort("count", "label", descending=[True, False])
+    spellings = pl.concat([pl.Series([str(label) for label in preferred], dtype=pl.String), counted["label"]])
+    spellings = spellings.filter(folded(spellings).is_first_distinct())
+    return folded(labels).replace_strict(folded(spellings), spellings, return_dtype=pl.String)
 
 
 def label_pairs(column: pl.Series, spec: str) -> pl.DataFrame:

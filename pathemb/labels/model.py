@@ -11,7 +11,7 @@ import polars as pl
 from pathemb.arrays import Array
 from pathemb.errors import PathembError, checked_count, examples
 from pathemb.graph import Graph, Keys
-from pathemb.labels.known import KnownLabels, label_pairs
+from pathemb.labels.known import KnownLabels, label_pairs, one_spelling
 from pathemb.labels.measures import Assessment, assess, decide, majority_baseline
 from pathemb.labels.reasons import NO_SOURCE, NO_WITNESS, Source
 
@@ -100,6 +100,8 @@ class LabelModel:
             "property": self.known.spec,
             "labelled": len(self.known.nodes),
             "unlabelled": len(self.chances) - len(self.known.nodes),
+            "respelled": list(self.known.respelled),
+            "blanks": list(self.known.blanks),
             "several": self.threshold is not None,
             "threshold": self.threshold,
             "sources": [{"description": text, "share": shares[text]} for text in strongest_first],
@@ -132,6 +134,9 @@ class LabelModel:
         spec = self.known.spec
         node_type, column = later.column(spec)
         pairs = label_pairs(column, spec)
+        pairs = pairs.filter(
+            ~pl.col("label").cast(pl.String).is_in(pl.Series(self.known.blanks, dtype=pl.String).implode())
+        )
         nodes = graph.nodes[self.known.node_type].match(later.nodes[node_type])[pairs["node"].to_numpy()]
         is_new = (nodes >= 0) & ~np.isin(nodes, self.known.nodes)
         if not is_new.any():
@@ -140,10 +145,11 @@ class LabelModel:
                 "Name a source in which some of those have since been labelled."
             )
 
-        given = Keys(pairs["label"].filter(is_new))
+        given = Keys(one_spelling(pairs["label"].filter(is_new), self.known.labels))
         labels = Keys(self.known.labels)
-        unseen = given.take(np.flatnonzero(labels.match(given) < 0)).unique()
-        numbers = np.where(labels.match(given) < 0, len(labels) + unseen.find(given), labels.match(given))
+        numbers = labels.match(given)
+        unseen = given.take(np.flatnonzero(numbers < 0)).unique()
+        numbers = np.where(numbers < 0, len(labels) + unseen.find(given), numbers)
         nodes, rows = np.unique(nodes[is_new], return_inverse=True)
         truth = np.zeros((len(nodes), len(labels) + len(unseen)), bool)
         truth[rows, numbers] = True

@@ -1,7 +1,6 @@
 """Why a node got a label: the view that spoke most for it, and a node at the end of that view's path."""
 
 from dataclasses import dataclass
-from itertools import accumulate
 
 import numpy as np
 
@@ -88,13 +87,15 @@ def find_witnesses(view: View, end_scores: Array, nodes: Array, labels: Array) -
     It is found by taking, at each hop, the edge along which most of the score arrived.
     """
     steps = view.chain.factors
+    arriving = [end_scores]
+    for step in reversed(steps[1:]):
+        arriving.insert(0, step @ arriving[0])
     witnesses = np.empty(len(nodes), np.int32)
     for label in np.unique(labels):
         asked = labels == label
-        arriving = accumulate(steps[:0:-1], lambda scores, step: step @ scores, initial=end_scores[:, label])
         found = nodes[asked]
-        for step, scores in zip(steps, reversed(list(arriving)), strict=True):
-            found = _best_neighbours(step, scores, found)  # type: ignore[arg-type]
+        for step, scores in zip(steps, arriving, strict=True):
+            found = _best_neighbours(step, scores[:, label], found)  # type: ignore[arg-type]
         speaks_for_it = (found != NO_WITNESS) & (end_scores[found, label] > 0)
         witnesses[asked] = np.where(speaks_for_it, found, NO_WITNESS)
     if view.hops[0].start == view.hops[-1].end:

@@ -22,7 +22,9 @@ from pathemb.labels.paths import Path
 
 Subject = Literal["nodes", "labels", "values"]
 
-_LANDMARKS = 128
+_LEAST_LANDMARKS = 128
+_MOST_LANDMARKS = 512
+_KERNEL_CELLS = 2**24  # Nodes times landmarks, which a large graph may exceed.
 _ROWS_AT_ONCE = 65_536
 
 
@@ -117,7 +119,8 @@ def _kernel_features(points: Array, random: np.random.Generator) -> Array:
 
     They are Nyström's approximation (Williams and Seeger, 2001) to a Gaussian kernel.
     """
-    landmarks = random.choice(points, min(_LANDMARKS, len(points)), replace=False)
+    wanted = np.clip(_KERNEL_CELLS // len(points), _LEAST_LANDMARKS, _MOST_LANDMARKS)
+    landmarks = random.choice(points, min(wanted, len(points)), replace=False)
 
     def kernel(some: Array) -> Array:
         squared_distances = np.square(some).sum(axis=1)[:, None] + np.square(landmarks).sum(axis=1)

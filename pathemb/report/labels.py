@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+from pathemb.errors import examples
 from pathemb.report.section import Section
 
 _MOST_LABELS = 20
@@ -34,6 +35,10 @@ def label_sections(facts: Mapping[str, Any]) -> Iterator[Section]:
         note = f"The strongest of {len(facts['sources'])} paths and properties."
         if facts["threshold"] is not None:
             note += f" A node gets its likeliest label, and any other with a chance above {facts['threshold']:.2f}."
+        if facts["respelled"]:
+            note += f" These were taken for other spellings of a label: {examples(facts['respelled'])}."
+        if facts["blanks"]:
+            note += f" These were taken to mean unknown: {examples(facts['blanks'])}."
         yield Section("Evidence", ("Drawn from", "Share"), sources, (1,), note)
     if facts["assessment"]:
         yield from _assessment_sections(facts, facts["assessment"])
