@@ -29,6 +29,9 @@ def aligned(*shape: int) -> Array:
 def compact(matrix: Any) -> Matrix:
     """A CSR matrix with the types that the kernels are compiled for: float32 weights and 32-bit indices."""
     matrix = matrix.tocsr()
+    is_compact = matrix.data.dtype == np.float32 and matrix.indices.dtype == matrix.indptr.dtype == np.int32
+    if is_compact and isinstance(matrix, Matrix):
+        return matrix
     parts = (
         matrix.data.astype(np.float32, copy=False),
         matrix.indices.astype(np.int32, copy=False),
@@ -161,4 +164,5 @@ def columns_of(matrix: Matrix, rows: ArrayLike) -> Array:
 
 
 def empty(rows: int, columns: int) -> Matrix:
-    return from_cells([], [], None, (rows, columns))
+    parts = np.empty(0, np.float32), np.empty(0, np.int32), np.zeros(rows + 1, np.int32)
+    return compact(Matrix(parts, shape=(rows, columns)))

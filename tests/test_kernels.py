@@ -27,7 +27,7 @@ def train_block(table, copies, pairs, negative, scale_rows, step):
     channels = np.array([(0, *scale_rows, LANES, -1, -1)], network.CHANNEL)
     shift = np.array([(0, (0, 1), (0, 0), (1, 1))], blocks.SHIFT)[0]
     workspace = network.new_workspace(step.negatives + 1, DIM)
-    network.train_shift(table, copies, channels, dealt, shift, 0, step, workspace, np.empty(3, blocks.SPAN))
+    network.shift_kernel(DIM, step)(table, copies, step, channels, dealt, shift, 0, workspace, np.empty(3, blocks.SPAN))
 
 
 @pytest.mark.parametrize("hinge", [False, True])

@@ -112,7 +112,7 @@ def take_negatives(dealt: Dealt, run: int, shift: Array, wanted: int, chance: fl
         part = hubs if piece == 2 else shift["parts"][piece]
         size = bounds[part + 1] - bounds[part]
         due += size * share if part == hubs else size * share * (hubs // 2)
-        at = place % max(size, 1)
+        at = np.int64(np.uint32(place) % np.uint32(max(size, 1)))
         while taken < int(due):
             block[np.uint64(NEGATIVES + taken)] = dealt.negatives[np.uint64(bounds[part] + at)]
             taken += 1

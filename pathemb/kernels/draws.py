@@ -99,6 +99,7 @@ def draw(table: Array, seed: int, piece: int, pieces: int, out: Array) -> None:
         chance = uniform(seed, first + n)
         if is_swept:
             chance = _fraction(start + (n + chance) * stretch)
+        if is_swept and stretch * len(table) > 2:  # A denser sweep reads on in order, which the hardware foresees.
             ahead = _fraction(start + (n + _AHEAD + uniform(seed, first + n + _AHEAD)) * stretch)
             prefetch(table, table.shape[1] * int(ahead * len(table)))
         out[n] = pick(table, chance)

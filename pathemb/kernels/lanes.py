@@ -184,6 +184,15 @@ total = _rearrangement(
 )
 
 
+def _greatest(builder: Any, value: Any) -> Any:
+    signature = ir.FunctionType(ir.FloatType(), [value.type])
+    name = f"llvm.vector.reduce.fmax.v{value.type.count}f32"
+    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), [value])
+
+
+greatest = _rearrangement(types.float32, _greatest)
+
+
 def _lanewise(build: Callable[[Any, Any, Any], Any]) -> Any:
     """A function of two operands, of which the narrower is repeated to the width of the other."""
 

@@ -4,7 +4,8 @@ Sharing turns most of a step into small matrix products, between the block's sou
 rows of the next block are fetched, a few at a time, so that the arithmetic hides the wait for memory.
 """
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -33,6 +34,7 @@ from pathemb.kernels.rows import assign, exp, fetch_to_write, softplus_lanes
 CHANNEL = np.dtype(
     [(name, np.int64) for name in ("path", "source_scale", "target_scale", "block", "source_mask", "target_mask")]
 )
+USUAL_WIDTH = 128
 LOSS, PAIRS = range(2)  # What is summed for each path.
 _ALWAYS_MEASURED = 4096  # So many pairs of a path count towards a chunk's loss, and after them every 32nd block.
 
@@ -68,6 +70,7 @@ class Workspace(NamedTuple):
     pulls: Array  # The negatives' part of the sources' gradients, as tiles.
     slopes: Array  # For each negative and pair: first the score, then the slope of the loss.
     weights: Array  # How much each negative counts for each pair.
+    lane_numbers: Array
 
 
 def new_workspace(most_negatives: int, width: int) -> Workspace:
@@ -78,7 +81,8 @@ def new_workspace(most_negatives: int, width: int) -> Workspace:
         negatives=aligned(most_negatives, width),
         pulls=aligned(LANES * width),
         slopes=aligned(most_negatives + 1, LANES),
-        weights=aligned(most_negatives + 1, LANES),
+        weights=aligned(most_negatives, LANES),
+        lane_numbers=np.arange(LANES, dtype=np.float32),
     )
 
 
@@ -154,12 +158,14 @@ def _find_slopes(positive: Lanes, live: Lanes, count: int, step: Step, own: Work
 
 @helper
 def _step_pair(
-    source: Array, target: Array, i: int, factor: float, copies: Copies, channel: Array, step: Step, own: Workspace
+    table: Array, copies: Copies, block: Array, i: int, factor: float, channel: Array, step: Step, own: Workspace
 ) -> None:
+    source = _vector(table, copies, block[SOURCES + i])
+    target = _vector(table, copies, block[TARGETS + i])
     keep = np.float32(1 - step.rate * step.l2)
     source_scale = copies.scales[channel["source_scale"]]
     target_scale = copies.scales[channel["target_scale"]]
-    for c in range(0, len(source), LANES):
+    for c in range(0, table.shape[1], LANES):
         y = load(target, c)
         store(target, c, keep * y + factor * load(own.sources, (c + i) * LANES))
         x = load(source, c)
@@ -191,9 +197,7 @@ def _train_block(
     path = channel["path"]
     negatives = block[NEGATIVES:]
     count = len(negatives)
-    for i in range(LANES):
-        own.weights[count, i] = 1.0 if i < size else 0.0
-    live = load(own.weights, count * LANES)
+    live = exceeds(size, load(own.lane_numbers, 0))
     stride = max((len(coming) - LANES) // max(2 * count, 1), 1)
     fetched = 0
 
@@ -216,20 +220,18 @@ def _train_block(
         fetched = _fetch_some(table, coming, fetched, stride)
     for i in range(size):
         fetched = _fetch_some(table, coming, fetched, 2)
-        source = _vector(table, copies, block[SOURCES + i])
-        target = _vector(table, copies, block[TARGETS + i])
-        _step_pair(source, target, i, own.slopes[count, i], copies, channel, step, own)
+        _step_pair(table, copies, block, i, own.slopes[count, i], channel, step, own)
 
 
-@kernel
-def train_shift(
+@helper
+def _train_shift(
     table: Array,
     copies: Copies,
+    step: Step,
     channels: Array,
     dealt: Dealt,
     shift: Array,
     seed: int,
-    step: Step,
     own: Workspace,
     spans: Array,
 ) -> None:
@@ -263,3 +265,21 @@ def train_shift(
         block = coming[:coming_rows]
         size = coming_size
         run = coming_run
+
+
+@kernel
+def _train_any_shift(table: Array, *arguments: Any) -> None:
+    _train_shift(table, *arguments)
+
+
+@kernel
+def _train_usual_shift(table: Array, copies: Copies, step: Step, *arguments: Any) -> None:
+    if (
+        table.shape[1] == USUAL_WIDTH and not step.scale_rate > 0
+    ):  # Told this, the compiler unrolls the loops over rows.
+        _train_shift(table, copies, step, *arguments)
+
+
+def shift_kernel(width: int, step: Step) -> Callable[..., None]:
+    """`_train_shift`, compiled for a table of this width."""
+    return _train_usual_shift if width == USUAL_WIDTH and not step.scale_rate > 0 else _train_any_shift

@@ -2,10 +2,12 @@
 
 import math
 
+import numpy as np
+
 from pathemb.arrays import Array
 from pathemb.kernels import tiles
-from pathemb.kernels.compiler import kernel
-from pathemb.kernels.lanes import LANES, exceeds, load, load_bytes, prefetch, store, total, zeros
+from pathemb.kernels.compiler import helper, kernel
+from pathemb.kernels.lanes import LANES, exceeds, greatest, load, load_bytes, maximum, prefetch, store, total, zeros
 from pathemb.kernels.rows import dot, fetch
 from pathemb.kernels.selection import Filter, permits, replace_least
 
@@ -44,6 +46,21 @@ def keep_best(
                             floors[query] = replace_least(scores[query], rows[query], score, row)
 
 
+@helper
+def _rough_dots(query: Array, coarse: Array, row: int, last: int) -> tuple[float, float, float, float]:
+    """With four rows of bytes at once, or each sum would wait for its own last step. No row after `last` is read."""
+    width = coarse.shape[1]
+    first = second = third = fourth = zeros()
+    for c in range(0, width, LANES):
+        prefetch(coarse, min((row + 16) * width + 4 * c, last * width))
+        values = load(query, c)
+        first += values * load_bytes(coarse, row * width + c)
+        second += values * load_bytes(coarse, min(row + 1, last) * width + c)
+        third += values * load_bytes(coarse, min(row + 2, last) * width + c)
+        fourth += values * load_bytes(coarse, min(row + 3, last) * width + c)
+    return total(first), total(second), total(third), total(fourth)
+
+
 @kernel
 def keep_best_of_one(
     table: Array,
@@ -66,21 +83,37 @@ def keep_best_of_one(
     width = table.shape[1]
     floor = scores[0]
     length = math.sqrt(dot(query, 0, query, 0, width))
-    for row in range(first, last):
-        if len(coarse):
-            sums = zeros()
-            for c in range(0, width, 64):
-                prefetch(coarse, min(row + 16, last - 1) * width + c)
-            for c in range(0, width, LANES):
-                sums += load(query, c) * load_bytes(coarse, row * width + c)
-            rough = scale[row] * steps[row, STEP] * total(sums) + bias[row]
-            if rough + abs(scale[row]) * steps[row, ERROR] * length <= floor:
-                continue
-        else:
-            fetch(table, min(row + 4, last - 1) * width, width)
-        score = scale[row] * dot(query, 0, table, row * width, width) + bias[row]
-        if score > floor and permits(rules, 0, row):
-            floor = replace_least(scores, rows, score, row)
+    for start in range(first, last, 4):
+        rough = _rough_dots(query, coarse, start, last - 1)
+        for row in range(start, min(start + 4, last)):
+            if len(coarse):
+                guess = scale[row] * steps[row, STEP] * rough[row - start] + bias[row]
+                if guess + abs(scale[row]) * steps[row, ERROR] * length <= floor:
+                    continue
+            else:
+                fetch(table, min(row + 4, last - 1) * width, width)
+            score = scale[row] * dot(query, 0, table, row * width, width) + bias[row]
+            if score > floor and permits(rules, 0, row):
+                floor = replace_least(scores, rows, score, row)
+
+
+@kernel
+def round_to_bytes(table: Array, coarse: Array, steps: Array) -> None:
+    """Fills `coarse` and `steps` for `keep_best_of_one`."""
+    for row in range(len(table)):
+        largest = zeros()
+        for c in range(0, table.shape[1], LANES):
+            values = load(table[row], c)
+            largest = maximum(largest, maximum(values, 0.0 - values))
+        step = np.float32(greatest(largest) / 127)
+        per_step = np.float32(1 / step if step > 0 else 0)
+        squares = np.float32(0)
+        for c in range(table.shape[1]):
+            rounded = min(max(np.rint(table[row, c] * per_step), np.float32(-127)), np.float32(127))
+            coarse[row, c] = np.int8(rounded)
+            squares += (table[row, c] - rounded * step) ** 2
+        steps[row, STEP] = step
+        steps[row, ERROR] = math.sqrt(squares) + step / 8  # With room for the rounding of float32.
 
 
 @kernel

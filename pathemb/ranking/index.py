@@ -1,5 +1,7 @@
 """An exact search for the best rows of a table, in memory that follows the answers."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from pathemb.arrays import (
@@ -10,8 +12,6 @@ from pathemb.arrays import (
     compact,
     empty,
     keep_cells,
-    reciprocal,
-    row_norms,
     with_data,
 )
 from pathemb.kernels import scan
@@ -26,6 +26,13 @@ _REPEATED = 3  # From the third single query on, a table that does not fit the c
 _CACHED_BYTES = 2**25
 
 
+class _Rounded(NamedTuple):
+    """The rows as int8, and for each the size of a step and a bound on the length of its error."""
+
+    rows: Array
+    steps: Array
+
+
 class ExactIndex:
     """A row's score is ``scale * (query . row) + bias``. One whose bias is -inf is never found."""
 
@@ -34,7 +41,7 @@ class ExactIndex:
         self.scale = scale
         self.bias = bias
         self._single_queries = 0
-        self._coarse = np.empty((0, 0), np.int8), np.empty((0, 2), np.float32)
+        self._coarse = _Rounded(np.empty((0, 0), np.int8), np.empty((0, 2), np.float32))
 
     def best(self, queries: Array, k: int, threads: ThreadPool, exclusions: Exclusions | None = None) -> Matrix:
         """For each query, a sparse row with the scores of its k best rows that are not excluded."""
@@ -88,17 +95,12 @@ class ExactIndex:
         )
 
 
-def _in_bytes(table: Array, threads: ThreadPool) -> tuple[Array, Array]:
-    """The rows rounded to int8, and for each the size of a step and a bound on the length of its error."""
+def _in_bytes(table: Array, threads: ThreadPool) -> _Rounded:
     coarse = np.empty(table.shape, np.int8)
     steps = np.empty((len(table), 2), np.float32)
 
     def round_off(start: int, end: int) -> None:
-        rows = table[start:end]
-        step = np.abs(rows).max(axis=1) / 127
-        rounded = np.rint(rows * reciprocal(step)[:, None])
-        coarse[start:end] = rounded
-        steps[start:end] = np.column_stack([step, row_norms(rows - rounded * step[:, None]) + step / 8])
+        scan.round_to_bytes(table[start:end], coarse[start:end], steps[start:end])
 
-    threads.split(round_off, len(table), 512)
-    return coarse, steps
+    threads.split(round_off, len(table))
+    return _Rounded(coarse, steps)

@@ -89,6 +89,7 @@ class ChannelObjective(Objective):
         # its pairs keep meeting the same few nodes, so such blocks are made shorter.
         self._records["block"] = np.clip(2 / (step.rate * (1 + 20 * self._crowding)), 1, LANES)
         shifts = schedule.shifts(pairs.cell_sizes())
+        kernel = network.shift_kernel(table.shape[1], step)
         dealt = pairs.dealt
         most_spans = 3 * len(dealt.channels) + len(dealt.pairs) // blocks.LONGEST_SPAN
         spans = np.empty((schedule.threads, most_spans), blocks.SPAN)
@@ -99,9 +100,7 @@ class ChannelObjective(Objective):
                 self._refresh(copies, table[schedule.hubs])
             seed = pairs.partition.salt + turn * schedule.threads + thread
             own = self._workspaces[thread]
-            network.train_shift(
-                table, copies, self._records, dealt, shifts[turn, thread], seed, step, own, spans[thread]
-            )
+            kernel(table, copies, step, self._records, dealt, shifts[turn, thread], seed, own, spans[thread])
 
         # A few spare jobs would only make each round wait for them. Many fill the time that threads would be idle.
         takes_spare = len(spare) >= shifts.size

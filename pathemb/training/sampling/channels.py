@@ -10,7 +10,7 @@ from pathemb.graph import Graph
 from pathemb.graph.layout import Layout
 from pathemb.graph.metapath import parse
 from pathemb.kernels.lanes import LANES
-from pathemb.settings import ResolvedSettings
+from pathemb.settings import MetaPath, ResolvedSettings
 from pathemb.threads import ThreadPool
 from pathemb.training.sampling.pairs import Direction
 from pathemb.training.sampling.paths import negatives_table, path_sampler, sharing
@@ -58,7 +58,17 @@ def path_channels(
     graph: Graph, settings: ResolvedSettings, number: int, shared: Callable[[Array], Array], reached: Array
 ) -> Iterator[Channel]:
     """The channels of the active path with this `number`. The nodes that they train are marked in `reached`."""
-    path = settings.active_paths[number]
+    return _channels(graph, settings, number, settings.active_paths[number], shared, reached)
+
+
+def _channels(
+    graph: Graph,
+    settings: ResolvedSettings,
+    number: int,
+    path: MetaPath,
+    shared: Callable[[Array], Array],
+    reached: Array,
+) -> Iterator[Channel]:
     layout = Layout(graph)
     hops = parse(graph, path.pattern)
     sampler, (starts, ends) = path_sampler(hops, path.row_power, shared)
@@ -98,10 +108,11 @@ def path_channels(
 def all_channels(graph: Graph, settings: ResolvedSettings, reached: Array) -> list[Channel]:
     """As `path_channels`, for every active path."""
     shared = sharing()
-    found: list[list[Channel]] = [[] for _ in settings.active_paths]
+    paths = settings.active_paths
+    found: list[list[Channel]] = [[] for _ in paths]
 
     def set_up(number: int) -> None:
-        found[number] = list(path_channels(graph, settings, number, shared, reached))
+        found[number] = list(_channels(graph, settings, number, paths[number], shared, reached))
 
     with ThreadPool(settings.threads) as threads:
         threads.run(set_up, len(found))
