@@ -4,23 +4,26 @@ import tempfile
 import traceback
 from pathlib import Path
 
+from benchmarks.ceiling import ceiling, large_ceiling
 from benchmarks.database import database
 from benchmarks.harness import Bench, in_child
+from benchmarks.labels import label_growth, labels, unlabelled_vectors
 from benchmarks.quality import classification, equal_samples, races, ranking
 from benchmarks.steps import sizes
-from benchmarks.threads import threads
-from benchmarks.throughput import cliffs, throughput
+from benchmarks.threads import thread_quality, threads
+from benchmarks.throughput import cliffs, relations, throughput
 from benchmarks.waits import interfaces
 
-_PARTS = throughput, threads, equal_samples, ranking, classification, races, interfaces, database, cliffs, sizes
-PARTS = {part.__name__: part for part in _PARTS}
+_SPEED = throughput, threads, ceiling, large_ceiling, relations, cliffs, interfaces, database
+_QUALITY = ranking, classification, unlabelled_vectors, labels, thread_quality, equal_samples, races
+PARTS = {part.__name__: part for part in (*_SPEED, *_QUALITY, label_growth, sizes)}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(
         "python -m benchmarks", description="Prints a Markdown table; fails on a missed bound."
     )
-    parser.add_argument("data", type=Path, help="a folder with aan, vis, acm_labels, aminer_labels and blogcatalog")
+    parser.add_argument("data", type=Path, help="a folder with the data sets that docs/benchmarks.md lists")
     parser.add_argument("--original", type=Path, help="the original program's binary, with tables of 10^7 entries")
     parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS))
     parser.add_argument("--largest", type=float, default=1e8, help="edges in the largest generated graph")

@@ -77,9 +77,8 @@ class Bench:
         self, name: str, value: float, unit: str, must: float, detail: str = "", *, at_most: bool = False
     ) -> None:
         met = value <= must if at_most else value >= must
-        self.misses.extend([name] * (not met))
+        if not met:
+            self.misses.append(name)
+        result = f"{value:.3g}{unit} ({detail})" if detail else f"{value:.3g}{unit}"
         bound = f"{'≤' if at_most else '≥'} {must:g}{unit}"
-        print(
-            f"| {name} | {value:.3g}{unit}{f' ({detail})' * bool(detail)} | {bound} | {'met' if met else 'MISSED'} |",
-            flush=True,
-        )
+        print(f"| {name} | {result} | {bound} | {'met' if met else 'MISSED'} |", flush=True)

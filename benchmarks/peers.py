@@ -20,13 +20,16 @@ def original_flags(folder: Path, *flags: object, task: bool = False) -> list[obj
         files |= {"-train": "train_target.txt", "-train_f": "train_feature.txt"}
         files |= {"-test": "test_target.txt", "-test_f": "test_feature.txt"}
     inputs = (part for flag, name in files.items() if (folder / name).exists() for part in (flag, folder / name))
-    return ["-threads", 2, "-size", 128, *inputs, *flags, *["-output", "/dev/null"] * ("-output" not in flags)]
+    output = () if "-output" in flags else ("-output", "/dev/null")
+    return ["-threads", 2, "-size", 128, *inputs, *flags, *output]
 
 
 def original(binary: Path, folder: Path, *flags: object, task: bool = False) -> dict[str, float]:
     """Seconds for reading and for training, from when it prints its lines. Setting up counts as neither."""
     arguments = ["stdbuf", "-oL", binary, *original_flags(folder, *flags, task=task)]
-    began, found, progress = time.perf_counter(), {}, []
+    began = time.perf_counter()
+    found = {}
+    progress = []
     with subprocess.Popen(list(map(str, arguments)), stdout=subprocess.PIPE, text=True) as process:
         for line in process.stdout:
             if line.startswith("network loaded"):
@@ -40,7 +43,8 @@ def original(binary: Path, folder: Path, *flags: object, task: bool = False) -> 
 
 def adjacency(graph: Graph) -> sparse.csr_array:
     """Of all nodes, in the order of the table's rows, and undirected."""
-    layout, cells = Layout(graph), []
+    layout = Layout(graph)
+    cells = []
     for hop in (hop for kind in graph.nodes for hop in hops_from(graph, kind)):
         part = hop.matrix.tocoo()
         cells.append((part.row + layout[hop.start].start, part.col + layout[hop.end].start))
@@ -52,7 +56,8 @@ def gensim_walks(graph: Graph, walks: int = 10, length: int = 80, window: int = 
     """Skip-gram on walks from each node of the first type. Returns its training seconds, its pairs, and the vectors."""
     from gensim.models import Word2Vec
 
-    matrix, random = adjacency(graph), np.random.default_rng(0)
+    matrix = adjacency(graph)
+    random = np.random.default_rng(0)
     degrees = np.diff(matrix.indptr)
     steps = [np.tile(np.flatnonzero(degrees[: len(next(iter(graph.nodes.values())))]), walks)]
     while len(steps) < length:

@@ -11,6 +11,7 @@ from scipy import sparse
 import pathemb
 from benchmarks import gds, peers, scoring
 from benchmarks.harness import PATHEMB, Bench, command, timed
+from benchmarks.labels import LEAST_MACRO_F1_OF_VECTORS
 from pathemb.arrays import column_counts, scale_columns, unit_length, unit_rows
 from pathemb.graph.layout import Layout
 from pathemb.io.items import read_items
@@ -18,7 +19,7 @@ from pathemb.plugin import task_of
 
 SEEDS = (0, 1, 2)
 FLOORS = {"vis": (0.60, 0.18, 0.57, 0.16), "aan": (0.56, 0.205, 0.535, 0.19)}
-LABELLED = {"acm_labels": 0.85, "aminer_labels": 0.70, "blogcatalog": 0.28}
+LABELLED = {"acm_labels": LEAST_MACRO_F1_OF_VECTORS["acm_labels"], "aminer_labels": 0.70, "blogcatalog": 0.28}
 GROWING_PASSES = [{"passes": passes, "validation": False} for passes in (1, 2, 3, 4, 6, 8, 12, 20)]
 WITHOUT = {
     "recency": {"recency": 0},
@@ -52,6 +53,10 @@ def ranking(bench: Bench) -> None:
 
 def model_f1(folder: Path, model: pathemb.Model) -> float:
     return scoring.macro_f1(model.graph, model.table[: model.graph.node_count], folder)
+
+
+def model_map_at_3(folder: Path, model: pathemb.Model) -> float:
+    return scoring.ranking(model, folder)[0]
 
 
 def classification(bench: Bench) -> None:
@@ -90,16 +95,36 @@ def equal_samples(bench: Bench) -> None:
         return
     output = bench.work / "original.txt"
     for name in (*LABELLED, *FLOORS):
-        folder, ranks = bench.data / name, name in FLOORS
+        folder = bench.data / name
+        ranks = name in FLOORS
         graph = pathemb.load(folder)
         if ranks:
-            flags, budgets = ("-samples", 10, "-omega", 0.8, "-lr_emb", 0.1, "-pred", output), GROWING_PASSES
-            of_file, of_model = scoring.map_at_3_of_file, lambda model, f=folder: scoring.ranking(model, f)[0]
+            flags = (
+                "-samples",
+                10,
+                "-omega",
+                0.8,
+                "-lr_emb",
+                0.1,
+                "-pred",
+                output,
+                "-output",
+                bench.work / "vectors.txt",
+            )
+            budgets = GROWING_PASSES
+            of_file = scoring.map_at_3_of_file
+            of_model = partial(model_map_at_3, folder)
         else:
-            flags, budgets = ("-samples", 10, "-output", output), growing_budgets(graph)
-            of_file, of_model = partial(scoring.macro_f1_of_file, graph, folder), partial(model_f1, folder)
-        ours, theirs, seconds = [], [], []
+            flags = "-samples", 10, "-output", output
+            budgets = growing_budgets(graph)
+            of_file = partial(scoring.macro_f1_of_file, graph, folder)
+            of_model = partial(model_f1, folder)
+        ours = []
+        theirs = []
+        seconds = []
         for seed in SEEDS:  # The original takes its seed from the clock.
+            for file in (output, bench.work / "vectors.txt"):
+                file.unlink(missing_ok=True)
             command(PATHEMB, "classic", *peers.original_flags(folder, *flags, "-seed", seed, task=ranks))
             ours.append(of_file(output))
             seconds.append(peers.original(bench.original, folder, *flags, task=ranks)["training"])
@@ -132,7 +157,8 @@ def races(bench: Bench) -> None:
     """A peer's quality is the better of what it reaches here and what a search over its settings has reached."""
     folder = bench.data / "aan"
     graph = pathemb.load(folder)
-    task, layout = task_of(graph), Layout(graph)
+    task = task_of(graph)
+    layout = Layout(graph)
     test = read_items(graph, task, folder / "test_feature.txt", folder / "test_target.txt").task
 
     def race(name: str, quality: float, seconds: float, must: float) -> None:

@@ -45,7 +45,8 @@ def macro_f1(graph: pathemb.Graph, vectors: np.ndarray, folder: Path) -> float:
 def macro_f1_of_file(graph: pathemb.Graph, folder: Path, file: Path) -> float:
     from gensim.models import KeyedVectors
 
-    found, vectors = KeyedVectors.load_word2vec_format(file), np.zeros((graph.node_count, 128), np.float32)
+    found = KeyedVectors.load_word2vec_format(file)
+    vectors = np.zeros((graph.node_count, 128), np.float32)
     vectors[sum(graph.nodes.values(), Keys()).find(found.index_to_key)] = found.vectors
     return macro_f1(graph, vectors, folder)
 
@@ -54,6 +55,7 @@ def map_at_3_of_file(file: Path) -> float:
     """From the lines of the original's -pred."""
     items, targets, labels, scores = np.loadtxt(file, str, delimiter="\t", comments=None, unpack=True)
     rows, columns = (np.unique(names, return_inverse=True)[1] for names in (items, targets))
-    scores, shape = scores.astype(float), (rows.max() + 1, columns.max() + 1)
+    scores = scores.astype(float)
+    shape = rows.max() + 1, columns.max() + 1
     true = from_cells(rows, columns, labels.astype(float) > 0, shape)
     return float(measures(from_cells(rows, columns, scores - scores.min() + 1, shape), true, (3,))["map@3"].mean())

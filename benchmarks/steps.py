@@ -12,7 +12,8 @@ import numpy as np
 import pathemb
 from benchmarks.harness import PATHEMB, Bench, command, in_child, timed
 
-SIZES, DIM = (10**4, 10**6, 10**7, 10**8), 128
+SIZES = 10**4, 10**6, 10**7, 10**8
+DIM = 128
 TRAINING = ("Train without a task", "Validate and train with a task")
 _FORMATS = {"text": "", "CSV": ".csv", "Parquet": ".parquet", "a saved graph": ".pathemb"}
 _LONG_PATH = "Author-Paper-Word-Paper-Author"
@@ -28,11 +29,15 @@ class Step(NamedTuple):
 
 def steps(saved: Path) -> dict[str, Step]:
     """In order: a step may read the model that an earlier one left beside the `saved` graph."""
-    work, file = saved.parent, saved.with_stem(f"{saved.stem}-model")
-    graph, model = partial(pathemb.load, saved), partial(pathemb.Model.load, file)
+    work = saved.parent
+    file = saved.with_stem(f"{saved.stem}-model")
+    graph = partial(pathemb.load, saved)
+    model = partial(pathemb.Model.load, file)
 
     def training(largest: float = np.inf, search: bool = False, **settings: object) -> Step:
-        options = [*["--search"] * search, *(f"--set={name}={value}" for name, value in settings.items())]
+        options = [f"--set={name}={value}" for name, value in settings.items()]
+        if search:
+            options.append("--search")
         arguments = "train", saved, "-o", file, *options
         return Step(lambda: partial(pathemb.train, graph(), search=search, **settings), arguments, largest)
 
@@ -49,12 +54,14 @@ def steps(saved: Path) -> dict[str, Step]:
 
     found = {}
     for name, suffix in _FORMATS.items():
-        old, new = saved.with_suffix(suffix), work / f"written{suffix}"
+        old = saved.with_suffix(suffix)
+        new = work / f"written{suffix}"
         found[f"Write {name}"] = Step(lambda new=new: partial(pathemb.convert, graph(), new), ("convert", saved, new))
         found[f"Read {name}"] = Step(lambda old=old: partial(pathemb.load, old), ("inspect", old))
     found["Write NetworkX"] = Step(lambda: partial(pathemb.convert, graph(), nx.MultiDiGraph()), (), 10**6)
     found["Read NetworkX"] = Step(lambda: partial(pathemb.load, filled(nx.MultiDiGraph())), (), 10**6)
-    original, task = {"objective": "original", "samples": 10**7}, {"predict": "Paper-Author", "dim": DIM}
+    original = {"objective": "original", "samples": 10**7}
+    task = {"predict": "Paper-Author", "dim": DIM}
     found |= {
         "Set up a sampler of four hops": training(paths=_LONG_PATH, samples=1, dim=16),
         "10M samples of that path": training(paths=_LONG_PATH, **original),
@@ -96,7 +103,8 @@ def _tidy(work: Path) -> None:
 
 
 def sizes(bench: Bench) -> None:
-    found, smallest = {}, bench.generated(SIZES[0], ".pathemb")
+    found = {}
+    smallest = bench.generated(SIZES[0], ".pathemb")
     for edges in (size for size in SIZES if size <= bench.largest):
         saved = [bench.generated(edges, suffix) for suffix in _FORMATS.values()][-1]
         for name, step in steps(saved).items():
@@ -111,7 +119,8 @@ def sizes(bench: Bench) -> None:
 
 
 def _check_growth(bench: Bench, found: dict[tuple[int, str], tuple[float, int]]) -> None:
-    idle, totals = found[SIZES[0], TRAINING[0]][1], []
+    _, idle = found[SIZES[0], TRAINING[0]]
+    totals = []
     for edges in (size for size in SIZES[-2:] if size <= bench.largest):
         for name in TRAINING:
             beyond = (found[edges, name][1] - idle - edges / 10 * DIM * 4) / edges

@@ -1,7 +1,11 @@
-"""What a second thread adds, and what the repeatable schedule costs."""
+"""What a second thread adds, what the repeatable schedule costs, and whether many threads cost quality."""
+
+from functools import partial
 
 import numpy as np
 
+import pathemb
+from benchmarks import scoring
 from benchmarks.harness import Bench, timed
 from benchmarks.throughput import ORIGINAL, network_of, rate
 from pathemb import Graph
@@ -11,7 +15,9 @@ from pathemb.training.defaults import resolve
 from pathemb.training.objectives.choice import objectives_for
 from pathemb.training.trainer import Trainer
 
-SAMPLES, REPEATS = 60 * 10**6, 5
+SAMPLES = 60 * 10**6
+REPEATS = 5
+THREAD_COUNTS = 1, 4, 16, 64
 
 
 def unscheduled(graph: Graph, *, one_table: bool) -> float:
@@ -43,8 +49,32 @@ def threads(bench: Bench) -> None:
 
     runs = np.array([[ways(graph) for graph in graphs.values()] for _ in range(REPEATS)])
     for name, each in zip(graphs, runs.swapaxes(0, 1), strict=True):
-        (one, two, lock_free, apart), ratios = each.max(axis=0), each[:, 1] / each[:, 0]
+        one, two, lock_free, apart = each.max(axis=0)
+        ratios = each[:, 1] / each[:, 0]
         detail = f"{two:.1f}M against {one:.1f}M a second; single runs {ratios.min():.2f} to {ratios.max():.2f}"
         bench.check(f"Two threads against one, {name}", two / one, "x", 1.8, detail)
         bench.note(f"Two separate trainings against one, {name}", f"{apart / one:.2f}x ({apart:.1f}M)")
         bench.check(f"The schedule against lock-free threads, {name}", two / lock_free, "x", 0.85, f"{lock_free:.1f}M")
+
+
+def thread_quality(bench: Bench) -> None:
+    """The result depends on the number of threads and not on the cores, so any machine can measure this."""
+    aan = bench.data / "aan"
+    aminer = bench.data / "aminer_labels"
+
+    def map_at_10(**settings: object) -> float:
+        return scoring.ranking(pathemb.train(pathemb.load(aan), validation=False, **settings), aan)[1]
+
+    def macro_f1(**settings: object) -> float:
+        model = pathemb.train(pathemb.load(aminer), **settings)
+        return scoring.macro_f1(model.graph, model.table, aminer)
+
+    measures = {
+        "Macro-F1 on aminer_labels, no task": macro_f1,
+        "MAP@10 on aan, the original's joint objective": partial(map_at_10, objective="original"),
+        "MAP@10 on aan, the default task's vectors": map_at_10,
+    }
+    for name, measure in measures.items():
+        scores = [measure(threads=count) for count in THREAD_COUNTS]
+        detail = ", ".join(f"{score:.3f} on {count}" for score, count in zip(scores, THREAD_COUNTS, strict=True))
+        bench.check(f"{name}: the worst against one thread", min(scores) / scores[0], "x", 0.97, detail)

@@ -12,6 +12,11 @@ from benchmarks.harness import PATHEMB, Bench, command, fastest, timed
 def interfaces(bench: Bench) -> None:
     bench.check("`pathemb --help`", fastest(lambda: command(PATHEMB, "--help"), 5), " s", 0.3, at_most=True)
     bench.check("`pathemb demo`, compiled", fastest(lambda: command(PATHEMB, "demo"), 2), " s", 5, at_most=True)
+    small = bench.work / "small.pathemb"
+    command(PATHEMB, "train", "demo://", "--predict", "Paper-Author", "--text", "Paper.title", "-o", small)
+    for arguments in (("rank", small, "-f", "Word=mesh"), ("similar", small, "mesh")):
+        seconds = min(command(PATHEMB, *arguments)[0] for _ in range(5))
+        bench.check(f"`pathemb {arguments[0]}` on a small model", seconds, " s", 0.5, at_most=True)
     folder = bench.generated(10**7)
     ours = fastest(lambda: pathemb.load(folder))
     if bench.original:
@@ -23,7 +28,8 @@ def interfaces(bench: Bench) -> None:
             3,
             f"{ours:.2f} s against {theirs:.1f} s",
         )
-    pathemb.convert(skewed(10**6), network := nx.MultiDiGraph())
+    network = nx.MultiDiGraph()
+    pathemb.convert(skewed(10**6), network)
     bench.check("Loading 1M edges from NetworkX", fastest(lambda: pathemb.load(network)), " s", 2, at_most=True)
     bench.check(
         "Loading 1M edges from CSV",
@@ -44,4 +50,4 @@ def interfaces(bench: Bench) -> None:
         detail = (
             f"{len(model.graph.nodes['Author']):,} authors, {model.dim} dimensions; the first call {seconds[0]:.1f} s"
         )
-        bench.check(f"Ranking one new paper{name}", 1000 * np.median(seconds[1:]), " ms", 50, detail, at_most=True)
+        bench.check(f"Ranking one new paper{name}", 1000 * np.median(seconds[1:]), " ms", 12, detail, at_most=True)
