@@ -136,10 +136,26 @@ def values_at(matrix: Matrix, cells: Matrix) -> Array:
     return np.asarray(matrix[row_numbers(cells), cells.indices]) if cells.nnz else np.empty(0, np.float32)
 
 
+def _falling_keys(scores: Array) -> Array:
+    """Integers that rise as the scores fall, with NaN last."""
+    bits = np.fmin(0 - scores.astype(np.float32, copy=False), np.float32(np.inf)).view(np.int32)
+    return np.where(bits < 0, bits ^ 0x7FFFFFFF, bits)
+
+
+def _stably_sorted(order: Array, keys: Array) -> Array:
+    """By 32-bit `keys`. Each is packed with its place, because NumPy sorts values many times faster than indices."""
+    packed = keys.take(order).astype(np.int64) << 32
+    packed |= np.arange(len(order))
+    packed.sort()
+    return order.take(packed & 0xFFFFFFFF)
+
+
 def best_first(scores: Matrix, k: int, ties: Array | None = None) -> tuple[Array, Array]:
     """The stored cells with each row's k highest finite scores, in order, and the place of each, from 0."""
     rows = row_numbers(scores)
-    order = np.lexsort((-scores.data, rows) if ties is None else (ties, -scores.data, rows))
+    order = np.arange(scores.nnz) if ties is None else np.argsort(ties, kind="stable")
+    order = _stably_sorted(order, _falling_keys(scores.data))
+    order = _stably_sorted(order, rows)
     places = np.arange(scores.nnz) - scores.indptr[rows]
     keep = (places < k) & np.isfinite(scores.data[order])
     return order[keep], places[keep]

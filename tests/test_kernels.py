@@ -3,9 +3,11 @@
 import numpy as np
 import pytest
 
+import pathemb
 from pathemb.arrays import aligned
 from pathemb.kernels import blocks, network, pairwise
 from pathemb.kernels.lanes import LANES
+from tests.graphs import communities
 from tests.test_gradients import DIM, ROWS, assert_gradient, bags_of, table_of
 
 RATE = 1e-3
@@ -13,6 +15,15 @@ RATE = 1e-3
 
 def softplus(x):
     return np.logaddexp(0, x)
+
+
+def test_the_kernel_for_the_usual_width_trains_as_the_general_one(monkeypatch):
+    def trained():
+        return pathemb.train(communities(), dim=network.USUAL_WIDTH, samples=20_000, objective="original").table
+
+    special = trained()
+    monkeypatch.setattr(network, "shift_kernel", lambda *_, general=network.shift_kernel: general(0, None))
+    np.testing.assert_allclose(special, trained(), atol=1e-5)
 
 
 def train_block(table, copies, pairs, negative, scale_rows, step):
