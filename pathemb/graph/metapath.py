@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -68,7 +68,11 @@ def reverse(hops: Hops) -> Hops:
 
 def hops_from(graph: Graph, node_type: str) -> Iterator[Hop]:
     """One hop for each relation that touches `node_type`."""
-    for relation in graph.relations:
+    return _hops_along(graph.relations, node_type)
+
+
+def _hops_along(relations: Iterable[Relation], node_type: str) -> Iterator[Hop]:
+    for relation in relations:
         if relation.source == node_type:
             yield Hop(relation, either_way=relation.target == node_type)
         elif relation.target == node_type:
@@ -106,14 +110,25 @@ def parse(graph: Graph, text: str) -> Hops:
     return tuple(hops)
 
 
-def _resolve(graph: Graph, start: str, link: re.Match[str], end: str) -> Hop:
+def _named_hops(graph: Graph, start: str, name: str | None, end: str) -> list[Hop]:
+    """The hops between two types: those of the relations called `name`, if one is given."""
+    # With a path for each of a thousand relations, making every hop for each of them would take seconds.
+    exact = _hops_along([relation for relation in graph.relations if relation.name == name], start)
+    choices = [hop for hop in exact if hop.end == end]
+    if choices:
+        return choices
     leaving = list(hops_from(graph, start))
     choices = [hop for hop in leaving if hop.end == end]
     if not choices:
         raise PathembError(f"No relation joins these types. Choices: {_listed(leaving) or 'none'}.")
-    if link["name"]:
-        name = choose("relation between them called", _unquoted(link["name"]), [hop.relation.name for hop in choices])
-        choices = [hop for hop in choices if hop.relation.name == name]
+    if name is None:
+        return choices
+    name = choose("relation between them called", name, [hop.relation.name for hop in choices])
+    return [hop for hop in choices if hop.relation.name == name]
+
+
+def _resolve(graph: Graph, start: str, link: re.Match[str], end: str) -> Hop:
+    choices = _named_hops(graph, start, _unquoted(link["name"]) if link["name"] else None, end)
     if link["left"] or link["right"]:
         backwards = bool(link["left"])
         turned = [Hop(h.relation, backwards) if h.either_way and h.relation.directed else h for h in choices]
