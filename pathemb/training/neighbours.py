@@ -8,11 +8,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pathemb.arrays import Array, Matrix, column_counts, reciprocal, row_counts, scale_rows
+from pathemb.arrays import Array, Matrix, column_counts, from_cells, reciprocal, row_counts, row_numbers, scale_rows
 from pathemb.graph import Graph
 from pathemb.graph.layout import Layout
 from pathemb.graph.metapath import Hop, hops_from
+from pathemb.threads import ThreadPool
 
+_MOST_SIDES = 8
 _FELLOWS = 1024
 _USUAL_COHERENCE = 0.3
 _LEAST_COHERENCE = 0.01
@@ -26,35 +28,58 @@ class Side:
     Attributes:
         matrix: Their edges, weighted against those of their other relations.
         rows: The table's rows for the other end.
-        fellows: The table's rows for some pairs of them that share a neighbour, as two arrays.
+        factors: How much each of those counts.
     """
 
     matrix: Matrix
     rows: slice
-    fellows: Array
-
-    def coherence(self, signs: Array) -> np.float32:
-        """The mean cosine of two nodes that share a neighbour, from the packed `signs` of the table's rows."""
-        if not self.fellows.size:
-            return np.float32(_USUAL_COHERENCE)
-        first, second = signs[self.fellows]
-        # The share of signs that differ is the angle over pi. Two vectors have about `dim` positive ones between them.
-        dim = np.bitwise_count(first).sum(axis=1) + np.bitwise_count(second).sum(axis=1)
-        angles = np.pi * np.bitwise_count(first ^ second).sum(axis=1) / np.maximum(dim, 1)
-        return np.float32(max(np.cos(angles).mean(), _LEAST_COHERENCE))
+    factors: Array
 
 
-def sides_of(graph: Graph, layout: Layout, node_type: str, factors: Array) -> list[Side]:
-    """A side for each relation of a node type. `factors` says how much each row of the table counts as a neighbour."""
-    hops = list(hops_from(graph, node_type))
-    if len(hops) == 1:
-        return [Side(hops[0].matrix, layout[hops[0].end], fellows=np.empty((2, 0), np.int32))]
-    sides = []
-    for hop in hops:
+def all_sides(graph: Graph, factors: Array, signs: Array, threads: ThreadPool) -> dict[str, list[Side]]:
+    """For each node type, a side for each of its relations, or one for them all if they are many.
+
+    Args:
+        factors: How much each row of the table counts as a neighbour.
+        signs: The packed signs of the table's rows.
+    """
+    layout = Layout(graph)
+    hops = {node_type: list(hops_from(graph, node_type)) for node_type in graph.nodes}
+    every = [hop for own in hops.values() for hop in own]
+    found: dict[Hop, Side] = {}
+
+    def set_up(number: int) -> None:
+        hop = every[number]
         rows = layout[hop.end]
-        damped = scale_rows(hop.matrix, reciprocal(np.sqrt(hop.matrix @ factors[rows])))
-        sides.append(Side(damped, rows, layout[node_type].start + _fellows(hop)))
-    return sides
+        if len(hops[hop.start]) == 1:
+            found[hop] = Side(hop.matrix, rows, factors[rows])
+            return
+        coherence = _coherence(signs[layout[hop.start].start + _fellows(hop)])
+        damping = coherence * reciprocal(np.sqrt(hop.matrix @ factors[rows]))
+        found[hop] = Side(scale_rows(hop.matrix, damping), rows, factors[rows])
+
+    threads.run(set_up, len(every))
+    sides = {node_type: [found[hop] for hop in own] for node_type, own in hops.items()}
+    return {name: [_joined(own, factors)] if len(own) > _MOST_SIDES else own for name, own in sides.items()}
+
+
+def _joined(sides: list[Side], factors: Array) -> Side:
+    """Each side costs a pass over all the nodes, however few its edges are."""
+    rows = np.concatenate([row_numbers(side.matrix) for side in sides])
+    columns = np.concatenate([side.rows.start + side.matrix.indices for side in sides])
+    weights = np.concatenate([side.matrix.data for side in sides])
+    return Side(from_cells(rows, columns, weights, (sides[0].matrix.shape[0], len(factors))), slice(None), factors)
+
+
+def _coherence(fellows_signs: Array) -> np.float32:
+    """The mean cosine of two nodes that share a neighbour, from the packed signs of some such pairs."""
+    if not fellows_signs.size:
+        return np.float32(_USUAL_COHERENCE)
+    first, second = fellows_signs
+    # The share of signs that differ is the angle over pi. Two vectors have about `dim` positive ones between them.
+    dim = np.bitwise_count(first).sum(axis=1) + np.bitwise_count(second).sum(axis=1)
+    angles = np.pi * np.bitwise_count(first ^ second).sum(axis=1) / np.maximum(dim, 1)
+    return np.float32(max(np.cos(angles).mean(), _LEAST_COHERENCE))
 
 
 def doubts(graph: Graph) -> Array:

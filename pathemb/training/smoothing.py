@@ -1,7 +1,5 @@
 """Vectors from neighbours: smoothing after training, and vectors for nodes that training did not reach."""
 
-from functools import cached_property
-
 import numpy as np
 
 from pathemb.arrays import Array, aligned, compact, reciprocal, row_norms, unit_rows
@@ -9,15 +7,18 @@ from pathemb.features.pooling import add_neighbours
 from pathemb.graph import Graph
 from pathemb.graph.layout import Layout, degrees
 from pathemb.graph.metapath import hops_from
+from pathemb.kernels import pool, units
 from pathemb.machine import release_memory
 from pathemb.threads import ThreadPool
-from pathemb.training.neighbours import Side, doubts, sides_of
+from pathemb.training.neighbours import Side, all_sides, doubts
 
 _INERTIA = 0.5
 _DETAIL = 0.2
 _EARLY_RANK = 4  # Directions left at which to stop, in the first third of the rounds,
 _LATE_RANK = 12  # and after that.
 _BLOCK = 32_768
+_LEAST_PIECE = 256
+_MOST_PIECE = 4096
 FILL_ROUNDS = 4
 _VANISHED = 1e-9
 
@@ -39,24 +40,40 @@ class Smoother:
         self._threads = threads
         self._factors = neighbour_factors(graph)
         self._probes = probe_pairs(trained)
+        self._sides: dict[str, list[Side]] = {}
+        self._sums = aligned(min(_BLOCK, len(self._table)), table.shape[1])
 
     def begin(self) -> Array:
         """Centres the vectors, and returns their signs for `finish`."""
         for node_type in self._graph.nodes:
             self._centre(self._layout[node_type])
-        blocks = np.array_split(self._table, 1 + len(self._table) // _BLOCK)
-        return np.concatenate([signs_of(block) for block in blocks])
+        signs = np.empty((len(self._table), self._table.shape[1] // 8), np.uint8)
+
+        def note_signs(start: int, end: int) -> None:
+            signs[start:end] = signs_of(self._table[start:end])
+
+        self._threads.split(note_signs, len(signs), self._piece(len(signs)))
+        return signs
 
     def wants_round(self, done: int, most_rounds: int) -> bool:
-        return wants_round(self._table[self._probes], done, most_rounds)
+        firsts, seconds = self._probes
+        cosines = np.empty(len(firsts), np.float32)
+
+        def measure(start: int, end: int) -> None:
+            units.dot_rows(self._table, firsts[start:end], seconds[start:end], cosines[start:end])
+
+        self._threads.split(measure, len(cosines), self._piece(len(cosines)))
+        return _wants_round(cosines, self._table.shape[1], done, most_rounds)
 
     def average(self, signs: Array) -> None:
         """One round. It goes by blocks, so that no thread reads what another writes, and needs no second table."""
+        if not self._sides:
+            self._sides = all_sides(self._graph.uncached(), self._factors, signs, self._threads)
+            release_memory()
         for node_type, sides in self._sides.items():
             rows = self._layout[node_type]
-            factors = [self._factors[side.rows] * side.coherence(signs) for side in sides]
             for first in range(0, rows.stop - rows.start, _BLOCK):
-                self._average_block(self._table[rows][first : first + _BLOCK], first, sides, factors)
+                self._average_block(self._table[rows][first : first + _BLOCK], first, sides)
             self._centre(rows)
 
     def finish(self, signs: Array) -> None:
@@ -68,33 +85,37 @@ class Smoother:
 
         self._threads.split(add_detail, len(self._table), 2048)
 
-    @cached_property
-    def _sides(self) -> dict[str, list[Side]]:
-        graph = self._graph.uncached()
-        found = {node_type: sides_of(graph, self._layout, node_type, self._factors) for node_type in graph.nodes}
-        release_memory()
-        return found
+    def _piece(self, rows: int) -> int:
+        """How many rows make a job: enough to outweigh handing it out."""
+        return min(max(-(-rows // self._threads.size), _LEAST_PIECE), _MOST_PIECE)
 
-    def _average_block(self, block: Array, first: int, sides: list[Side], factors: list[Array]) -> None:
-        sums = aligned(*block.shape)
-        for side, side_factors in zip(sides, factors, strict=True):
-            add_neighbours(side.matrix, side_factors, self._table[side.rows], sums, self._threads, first)
+    def _average_block(self, block: Array, first: int, sides: list[Side]) -> None:
+        def add_up(start: int, end: int) -> None:
+            sums = self._sums[start:end]
+            sums.fill(0)
+            for side in sides:
+                matrix = side.matrix
+                indptr = matrix.indptr[first + start :]
+                pool.add_rows(indptr, matrix.indices, matrix.data, side.factors, self._table[side.rows], sums)
 
-        def mix(start: int, end: int) -> None:
-            block[start:end] = mixed(block[start:end], sums[start:end])
-
-        self._threads.split(mix, len(block), 1024)
+        piece = self._piece(len(block))
+        self._threads.split(add_up, len(block), max(piece // 4, _LEAST_PIECE))  # Hubs make the pieces uneven.
+        self._threads.split(lambda start, end: _mix(block[start:end], self._sums[start:end]), len(block), piece)
 
     def _centre(self, rows: slice) -> None:
         vectors = self._table[rows]
         trained = self._trained[rows]
-        total = np.einsum("i,ij->j", trained.astype(np.float32), vectors)
-        count = int(trained.sum())
+        piece = self._piece(len(vectors))
+        totals = aligned(len(vectors) // piece + 1, vectors.shape[1])
 
-        def centre(start: int, end: int) -> None:
-            vectors[start:end] = centred(vectors[start:end], trained[start:end], total, count)
+        def add_up(start: int, end: int) -> None:
+            units.add_up(vectors[start:end], trained[start:end], totals[start // piece])
 
-        self._threads.split(centre, len(vectors), 1024)
+        self._threads.split(add_up, len(vectors), piece)
+        mean = _centre_of(totals.sum(axis=0), int(np.count_nonzero(trained)))
+        self._threads.split(
+            lambda start, end: units.centre(vectors[start:end], trained[start:end], mean), len(vectors), piece
+        )
 
 
 def neighbour_factors(graph: Graph) -> Array:
@@ -110,26 +131,39 @@ def probe_pairs(trained: Array) -> Array:
 
 def wants_round(probes: Array, done: int, most_rounds: int) -> bool:
     """Whether the vectors of the `probe_pairs` span enough directions for another round."""
-    least_rank = min(_EARLY_RANK if done < most_rounds / 3 else _LATE_RANK, probes.shape[2] / 4)
+    return _wants_round(np.einsum("ij,ij->i", *probes), probes.shape[2], done, most_rounds)
+
+
+def _wants_round(cosines: Array, width: int, done: int, most_rounds: int) -> bool:
+    least_rank = min(_EARLY_RANK if done < most_rounds / 3 else _LATE_RANK, width / 4)
     # For unit vectors, the mean squared cosine is one over the number of directions that they span.
-    cosines = np.einsum("ij,ij->i", *probes)
     return done < most_rounds and bool(np.square(cosines).mean() <= 1 / least_rank)
 
 
 def mixed(vectors: Array, neighbour_sums: Array) -> Array:
     """Each vector, moved towards its neighbours'."""
-    return np.asarray((unit_rows(neighbour_sums) + _INERTIA * vectors) / (1 + _INERTIA))
+    moved = np.array(vectors)
+    _mix(moved, neighbour_sums)
+    return moved
+
+
+def _mix(vectors: Array, neighbour_sums: Array) -> None:
+    units.mix_in(vectors, _INERTIA / (1 + _INERTIA), neighbour_sums, 1 / (1 + _INERTIA))
 
 
 def centred(vectors: Array, trained: Array, total: Array, count: int) -> Array:
     """Unit vectors about their type's mean, which would otherwise swamp them; and zeros for the untrained.
 
-    The type has `count` trained vectors, which add up to `total`. A small type has no telling mean.
+    The type has `count` trained vectors, which add up to `total`.
     """
-    mean = total / np.float32(count) if count >= 8 else 0
-    units = unit_rows(vectors - np.float32(0.999) * mean)
-    units[~trained] = 0
-    return units
+    moved = np.array(vectors)
+    units.centre(moved, np.array(trained), _centre_of(total, count))
+    return moved
+
+
+def _centre_of(total: Array, count: int) -> Array:
+    """Nearly the mean. A small type has no telling mean."""
+    return np.asarray(total * (0.999 / count if count >= 8 else 0), np.float32)
 
 
 def signs_of(vectors: Array) -> Array:
