@@ -14,6 +14,7 @@ from pathemb.plugin import Keys, Matrix, Task
 from pathemb.settings import Settings
 from pathemb.tasks.chronology import weigh_by_recency
 from pathemb.tasks.measures import compared, interval, measures, rank_gain
+from pathemb.threads import ThreadPool
 from pathemb.training import search, validation
 from pathemb.training.defaults import resolve
 from pathemb.training.objectives.base import Chunk
@@ -64,7 +65,7 @@ def softmax():
 
 
 def test_items_are_drawn_by_their_weights(softmax):
-    drawn = softmax._draw_items(6000, np.random.default_rng(0))
+    drawn = softmax._draw_items(6000, np.random.default_rng(0), ThreadPool(1))
     np.testing.assert_allclose(np.bincount(drawn, minlength=4), [1000, 2000, 3000, 0], atol=1)
 
 

@@ -63,7 +63,7 @@ def in_batches(
     count: int, job: Callable[[Array, ThreadPool], Result], threads: ThreadPool, pairs_each: int = 0
 ) -> list[Result]:
     """Calls `job` with the rows of each batch of `count` items, and with the threads that the batch may use."""
-    size = int(np.clip(count // (4 * threads.size), _LEAST_IN_BATCH, _MOST_IN_BATCH))
+    size = int(np.clip(-(-count // threads.size), _LEAST_IN_BATCH, _MOST_IN_BATCH))
     size = max(min(size, _PAIRS_AT_ONCE // (pairs_each + 1)), 1)
     batches = np.array_split(np.arange(count), max(-(-count // size), 1))
     if len(batches) == 1:

@@ -1,10 +1,22 @@
 """The default ranking objective: a softmax over cosines, against negatives that a batch of items shares."""
 
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 
-from pathemb.arrays import Array, aligned, column_counts, empty, ones_like, reciprocal, row_counts, row_norms, width_of
+from pathemb.arrays import (
+    LINE,
+    Array,
+    aligned,
+    column_counts,
+    empty,
+    ones_like,
+    reciprocal,
+    row_counts,
+    row_norms,
+    width_of,
+)
 from pathemb.features.bags import Block, bag_sizes, gather
 from pathemb.features.pooling import add_neighbours, pool_features
 from pathemb.graph import Graph
@@ -22,6 +34,7 @@ from pathemb.training.objectives.ranking import TASK_LOSS, TASK_STREAM, RankingO
 from pathemb.training.sampling.paths import alias_table
 
 BATCH = 256
+_LEAST_SLICE = 32
 _SHOWN = 0.7  # The share of an item's targets that predict the others.
 _AS_NEW = 0.5  # The share of draws in which an item with features is shown none.
 _ITEMS_AT_ONCE = 16_384
@@ -70,13 +83,23 @@ class SoftmaxObjective(RankingObjective):
                 "known_weight_squares": Parameter(self._known_weight_squares, "nothing"),
             }
 
-        batches = int(np.clip(len(task.labelled) // _ITEMS_PER_BATCH // 2 * 2, 2, 32))
+        self._batches = int(np.clip(len(task.labelled) // _ITEMS_PER_BATCH // 2 * 2, 2, 32))
+        # Where there are more threads than batches, several share one: each takes a slice, and the same negatives.
+        self._slices = min(max(settings.threads // self._batches, 1), BATCH // _LEAST_SLICE)
+        jobs = self._batches * self._slices
         width = width_of(settings.dim)
-        self._terms = np.empty((batches, 0), softmax.TERM)
-        self._vectors = aligned(batches, 2 * BATCH + settings.task_negatives, width)
+        self._terms = np.empty((jobs, 0), softmax.TERM)
+        self._vectors = aligned(jobs, 2 * -(-BATCH // self._slices) + settings.task_negatives, width)
         self._heads = np.full(len(self._squares), -1, np.int32)
+        self._owners: list[softmax.Owner] = []
+        # Each job's sums have cache lines of their own.
+        self._type_slopes = aligned(jobs, width_of(2 * len(graph.nodes))).view(np.float64)[:, : len(graph.nodes)]
+        self._totals = aligned(jobs, LINE).view(softmax.TOTALS)
         self.workspaces = [
-            softmax.new_workspace(settings.task_negatives, len(graph.nodes), width) for _ in range(batches)
+            softmax.new_workspace(settings.task_negatives, len(graph.nodes), width)._replace(
+                type_slopes=self._type_slopes[job], totals=self._totals[job]
+            )
+            for job in range(jobs)
         ]
 
     def focus(self, weights: Array) -> None:
@@ -113,26 +136,28 @@ class SoftmaxObjective(RankingObjective):
     def train(self, table: Array, chunk: Chunk, threads: ThreadPool, spare: list[Job]) -> dict[str, float]:
         random = chunk.random(TASK_STREAM)
         per_step = len(self.workspaces)
-        items = self._draw_items(chunk.share_of(self.samples), random)
-        batches = np.array_split(items, -(-len(items) // (BATCH * per_step)) * per_step)
-        most_terms = max(int(self._term_counts[batch].sum()) for batch in batches) + self._settings.task_negatives
+        items = self._draw_items(chunk.share_of(self.samples), random, threads)
+        jobs = -(-len(items) // (BATCH * self._batches)) * per_step
+        bounds = np.arange(jobs + 1) * len(items) // jobs
+        most_terms = int(np.add.reduceat(self._term_counts[items], bounds[:-1]).max()) + self._settings.task_negatives
         if most_terms > self._terms.shape[1]:
-            self._terms = np.empty((per_step, 2 * most_terms), softmax.TERM)
+            self._allocate(2 * most_terms, threads)
         loss = 0.0
         pairs = 0.0
-        for start in range(0, len(batches), per_step):
-            counts = self.find_gradients(table, batches[start : start + per_step], random, threads)
+        for first in range(0, jobs, per_step):
+            slices = [items[start:end] for start, end in pairwise(bounds[first : first + per_step + 1].tolist())]
+            counts = self.find_gradients(table, slices, random, threads)
             self._apply_gradients(table, counts, threads)
             loss += self._total("loss")
             pairs += self._total("pairs")
         return {TASK_LOSS: loss / pairs}
 
     def find_gradients(
-        self, table: Array, batches: list[Array], random: np.random.Generator, threads: ThreadPool
+        self, table: Array, slices: list[Array], random: np.random.Generator, threads: ThreadPool
     ) -> Array:
-        """Returns how many terms each batch noted."""
-        counts = np.zeros(len(batches), np.int64)
-        seeds = random.integers(2**62, size=len(batches)).tolist()
+        """Returns how many terms each slice of items noted."""
+        counts = np.zeros(len(slices), np.int64)
+        seeds = random.integers(2**62, size=self._batches).repeat(self._slices).tolist()
         weights = softmax.Weights(
             types=self._type_weights,
             known=self._known_weight[0],
@@ -142,13 +167,13 @@ class SoftmaxObjective(RankingObjective):
         )
 
         def find(n: int) -> None:
-            bags = gather(self._blocks, batches[n], self._bag_sizes[batches[n]])
+            bags = gather(self._blocks, slices[n], self._bag_sizes[slices[n]])
             gradients = softmax.Gradients(self._terms[n], self._vectors[n])
             counts[n] = softmax.find_gradients(
-                table, bags, self.targets, self.known, batches[n], weights, seeds[n], gradients, self.workspaces[n]
+                table, bags, self.targets, self.known, slices[n], weights, seeds[n], gradients, self.workspaces[n]
             )
 
-        threads.run(find, len(batches))
+        threads.run(find, len(slices))
         return counts
 
     def place_cold_targets(self, table: Array, trained: Array, threads: ThreadPool) -> Array:
@@ -217,37 +242,50 @@ class SoftmaxObjective(RankingObjective):
             first_row=self._target_rows.start,
         )
 
-    def _draw_items(self, count: int, random: np.random.Generator) -> Array:
+    def _draw_items(self, count: int, random: np.random.Generator, threads: ThreadPool) -> Array:
         """One item from each of `count` equal strata of weight, in random order."""
-        strata = (np.arange(count) + random.random(count)) * (self._cumulative[-1] / count)
-        return random.permutation(np.searchsorted(self._cumulative[:-1], strata, side="right").astype(np.int32))
+        places = random.random(count)
+        items = np.empty(count, np.int32)
+
+        def draw(start: int, end: int) -> None:
+            strata = (np.arange(start, end) + places[start:end]) * (self._cumulative[-1] / count)
+            items[start:end] = np.searchsorted(self._cumulative[:-1], strata, side="right")
+
+        threads.split(draw, count)
+        return items[random.permutation(count)]
+
+    def _allocate(self, most_terms: int, threads: ThreadPool) -> None:
+        self._terms = np.empty((len(self.workspaces), most_terms), softmax.TERM)
+        owners = min(threads.size, len(self.workspaces))
+        self._owners = [
+            softmax.Owner(
+                number=number,
+                owners=owners,
+                heads=self._heads,
+                chain=np.empty(self._terms.size, softmax.LINK),
+                gradient=aligned(self._vectors.shape[2]),
+            )
+            for number in range(owners)
+        ]
 
     def _apply_gradients(self, table: Array, counts: Array, threads: ThreadPool) -> None:
         settings = self._settings
         gradients = softmax.Gradients(self._terms, self._vectors)
-        owners = min(threads.size, len(counts))
         rate = settings.task_rate * np.sqrt(settings.dim)
 
         def apply(number: int) -> None:
-            owner = softmax.Owner(
-                number=number,
-                owners=owners,
-                heads=self._heads,
-                chain=np.empty(counts.sum(), softmax.LINK),
-                gradient=aligned(table.shape[1]),
-            )
+            owner = self._owners[number]
             softmax.apply_gradients(table, self.known, self._squares, gradients, counts, rate, settings.task_l2, owner)
 
-        threads.run(apply, owners)
-        type_slopes = np.sum([workspace.type_slopes for workspace in self.workspaces], axis=0)
-        _adagrad(self._type_weights, self._type_squares, type_slopes, settings.type_rate)
+        threads.run(apply, len(self._owners))
+        _adagrad(self._type_weights, self._type_squares, self._type_slopes.sum(axis=0), settings.type_rate)
         known_slope = np.array([self._total("known_slope")])
         _adagrad(self._known_weight, self._known_weight_squares, known_slope, settings.type_rate)
         popularity_slope = np.array([self._total("popularity_slope")])
         _adagrad(self._popularity_weight, self._popularity_squares, popularity_slope, settings.target_bias_rate)
 
     def _total(self, name: str) -> float:
-        return float(sum(workspace.totals[name][0] for workspace in self.workspaces))
+        return float(self._totals[name][:, 0].sum())
 
 
 def _adagrad(values: Array, squares: Array, slopes: Array, rate: float) -> None:
