@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pathemb.arrays import Array
+from pathemb.arrays import LINE, Array
 from pathemb.kernels.compiler import helper
 from pathemb.kernels.deal import SOURCE, TARGET
 from pathemb.kernels.draws import uniform
@@ -17,6 +17,7 @@ SPAN = np.dtype([("run", np.int32), ("start", np.int32), ("end", np.int32)])
 SHIFT = np.dtype([("cell", np.int64), ("parts", np.int64, 2), ("starts", np.float64, 2), ("ends", np.float64, 2)])
 # Where a block's list of rows has its sources, its targets and its negatives.
 SOURCES, TARGETS, NEGATIVES = range(0, 3 * LANES, LANES)
+_PAIRS_AHEAD = 2 * LANES
 LONGEST_SPAN = 2048  # Pairs of one run, before the next run has its turn.
 
 
@@ -68,7 +69,6 @@ def list_spans(dealt: Dealt, shift: Array, spans: Array) -> int:
                     spans[count]["run"] = run
                     spans[count]["start"] = start
                     spans[count]["end"] = min(end, start + LONGEST_SPAN)
-                    prefetch(dealt.pairs, 2 * start)
                     count += 1
                     more |= end > start + LONGEST_SPAN
         skipped += LONGEST_SPAN
@@ -76,9 +76,20 @@ def list_spans(dealt: Dealt, shift: Array, spans: Array) -> int:
 
 
 @helper
+def _fetch_pairs(pairs: Array, spans: Array, span: int) -> None:
+    """The rows that each step reads hide from the hardware that the pairs are read in order."""
+    ahead = spans[span]["start"] + _PAIRS_AHEAD
+    if ahead >= spans[span]["end"] and span + 1 < len(spans):
+        ahead += spans[span + 1]["start"] - spans[span]["end"]
+    for pair in range(ahead, ahead + LANES, LINE // 2):
+        prefetch(pairs, 2 * min(pair, len(pairs) - 1))
+
+
+@helper
 def take_pairs(dealt: Dealt, spans: Array, span: int, most: int, block: Array) -> tuple[int, int]:
     """Moves up to `most` pairs of one channel from the `spans` to a block. Returns how many, and the next span."""
     channel = dealt.channels[spans[span]["run"]]
+    _fetch_pairs(dealt.pairs, spans, span)
     size = 0
     while size < most and span < len(spans) and dealt.channels[spans[span]["run"]] == channel:
         start = spans[span]["start"]
@@ -113,6 +124,8 @@ def take_negatives(dealt: Dealt, run: int, shift: Array, wanted: int, chance: fl
         size = bounds[part + 1] - bounds[part]
         due += size * share if part == hubs else size * share * (hubs // 2)
         at = np.int64(np.uint32(place) % np.uint32(max(size, 1)))
+        if size:
+            prefetch(dealt.negatives, bounds[part] + min(at + LINE, size - 1))
         while taken < int(due):
             block[np.uint64(NEGATIVES + taken)] = dealt.negatives[np.uint64(bounds[part] + at)]
             taken += 1

@@ -93,8 +93,9 @@ def _vector(table: Array, copies: Copies, row: int) -> Array:
 
 @helper
 def _fetch_some(table: Array, coming: Array, done: int, count: int) -> int:
+    """From the end of the list, because negatives and targets are the least likely to be in the cache."""
     for n in range(done, min(done + count, len(coming))):
-        fetch_to_write(table, max(coming[np.uint64(n)], 0) * table.shape[1], table.shape[1])
+        fetch_to_write(table, max(coming[np.uint64(len(coming) - 1 - n)], 0) * table.shape[1], table.shape[1])
     return done + count
 
 
@@ -198,8 +199,8 @@ def _train_block(
     negatives = block[NEGATIVES:]
     count = len(negatives)
     live = exceeds(size, load(own.lane_numbers, 0))
-    stride = max((len(coming) - LANES) // max(2 * count, 1), 1)
-    fetched = 0
+    stride = LANES // max(step.negatives, 1)
+    fetched = _fetch_some(table, coming, 0, step.negatives)
 
     positive = _score_pairs(table, copies, block, channel, step, own)
     for k in range(count):
