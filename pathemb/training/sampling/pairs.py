@@ -15,7 +15,7 @@ from pathemb.kernels.lanes import LANES
 from pathemb.threads import Job
 from pathemb.training.sampling.schedule import Schedule
 
-_RUN = 16_384  # Pairs that one job draws,
+_RUN = 32_768  # Pairs that one job draws, or half as many if that would leave threads without jobs,
 _RUN_PER_CELL = 32  # or more, where there are many cells to fill.
 
 
@@ -79,7 +79,8 @@ class Pairs:
     ) -> None:
         self._directions = directions
         self.partition = schedule.partition(int(random.integers(2**62)))
-        longest = max(_RUN, _RUN_PER_CELL * schedule.cell_count)
+        usual = _RUN if counts.sum() >= 4 * schedule.threads * _RUN else _RUN // 2
+        longest = max(usual, _RUN_PER_CELL * schedule.cell_count)
         pieces = -(-counts // longest)
         channels = np.repeat(np.arange(len(counts)), pieces)
         piece = ranges(np.zeros_like(pieces), pieces)
