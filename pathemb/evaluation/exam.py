@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from pathemb.arrays import Array, Matrix, compact, keep_cells, ones_like, row_counts, values_at
+from pathemb.arrays import Array, Matrix, compact, keep_cells, ones_like, row_counts, row_numbers, values_at
 from pathemb.errors import PathembError
 from pathemb.graph import Graph
 from pathemb.io.items import KeepsTestItems, read_items
@@ -24,7 +24,7 @@ class Exam:
     Attributes:
         items: With the targets that the model was trained on as their known ones.
         answers: Their other targets, among the model's nodes.
-        unknown: For each item, how many more it has that the model has no node for.
+        unknown: For each item, how many more links it has, where the model knows nothing of one end.
         candidates: The targets to choose among, if the source lists some.
         trained_items: How many items were left out, since the model was trained on all their links.
         skipped_features: How many links lead to features that the model has no node for.
@@ -64,14 +64,19 @@ def read_exam(model: Model, source: Any, options: dict[str, Any]) -> Exam:
         raise PathembError(f"The source has no {model.settings.predict}, so there is nothing to evaluate on.")
     known = as_known(later.task, task)
     links = later.task.labels
-    answers = ones_like(keep_cells(links, values_at(known.labels, links) == 0))
+    unseen = ones_like(keep_cells(links, values_at(known.labels, links) == 0))
     # A known item is asked about as the model knows it, since its later features may follow from the answers.
     items = preferring(known, with_what_is_known(later.task, task), row_counts(known.labels) > 0)
-    has_answers = row_counts(answers) + later.unknown_targets > 0
+    items = replace(items, labels=known.labels)
+    # A cut-off in time leaves later nodes without edges, which the model knows no better than absent ones.
+    is_described = model.question.describes(items, task)[row_numbers(unseen)]
+    answers = keep_cells(unseen, is_described & np.isfinite(model.ranker.scoring.target_bias[unseen.indices]))
+    unknown = later.unknown_targets + row_counts(unseen) - row_counts(answers)
+    has_answers = row_counts(answers) + unknown > 0
     exam = Exam(
-        items=replace(items, labels=known.labels),
+        items=items,
         answers=answers,
-        unknown=later.unknown_targets,
+        unknown=unknown,
         trained_items=int(np.sum((row_counts(links) > 0) & ~has_answers)),
         skipped_features=later.unknown_features,
         missing_relations=later.missing,

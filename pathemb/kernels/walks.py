@@ -1,8 +1,9 @@
 """Following a meta-path from many queries, one step at a time.
 
-A query's frontier is the nodes that its walks have reached, each with two numbers. Its `chance` is that of a random
+A query's frontier is the nodes that its walks have reached, each with three numbers. Its `chance` is that of a random
 walk which fades along old edges. Its `overlap` is a count of the walks, damped by the degrees along them, much as a
-cosine is. Only the nodes with the most overlap go on to the next step, which bounds the work.
+cosine is. Its `activity` counts the latest edges above all, and is damped less, so busy nodes pass more of it on. Only
+the nodes with the most overlap go on to the next step, which bounds the work.
 """
 
 import math
@@ -15,10 +16,10 @@ from pathemb.kernels.compiler import helper, kernel
 from pathemb.kernels.lanes import prefetch
 from pathemb.kernels.selection import Filter, permits, replace_least
 
-# What `arrive` measures for a pair: the summed chance, the summed overlap, and the overlap with the cube of each
-# frontier node's, in which the few nearest count for most. `compare` adds the chance on a scale that all queries share.
-MEASURES = ("chance", "overlap", "nearest", "absolute chance")
-_CHANCE, _OVERLAP, _NEAREST, _ABSOLUTE = range(len(MEASURES))
+# What `arrive` measures for a pair: the sums of those three, and the sum of the cube of each frontier node's
+# overlap, in which the few nearest count for most. `compare` adds the chance on a scale that all queries share.
+MEASURES = ("chance", "overlap", "activity", "nearest", "absolute chance")
+_CHANCE, _OVERLAP, _ACTIVITY, _NEAREST, _ABSOLUTE = range(len(MEASURES))
 _MOST_RELATIVE = 2.0
 
 
@@ -28,6 +29,7 @@ class Edges(NamedTuple):
     Attributes:
         recency: For each edge, from 1 for the latest towards 0. It is empty if the edges have no times.
         shares: For each start node, one over the summed weight of its edges.
+        calming: The damping of activity at each start node.
         leaving, entering: The damping of overlap at each start node, and at each end node.
     """
 
@@ -36,17 +38,19 @@ class Edges(NamedTuple):
     weights: Array
     recency: Array
     shares: Array
+    calming: Array
     leaving: Array
     entering: Array
 
 
 class Frontier(NamedTuple):
-    """The nodes that each query has reached, as CSR with two values."""
+    """The nodes that each query has reached, as CSR with three values."""
 
     indptr: Array
     nodes: Array
     chances: Array
     overlaps: Array
+    activities: Array
 
 
 class Tally(NamedTuple):
@@ -54,7 +58,7 @@ class Tally(NamedTuple):
 
     Attributes:
         places: For each node, one more than its place in `nodes`. It is zero before and after.
-        nodes, chances, overlaps: The nodes reached so far, with their sums.
+        nodes, chances, overlaps, activities: The nodes reached so far, with their sums.
         best_overlaps, best_places: A heap of those that go on.
     """
 
@@ -62,6 +66,7 @@ class Tally(NamedTuple):
     nodes: Array
     chances: Array
     overlaps: Array
+    activities: Array
     best_overlaps: Array
     best_places: Array
 
@@ -90,17 +95,20 @@ def _gather(frontier: Frontier, query: int, edges: Edges, tally: Tally) -> int:
         start = frontier.nodes[entry]
         chance = frontier.chances[entry] * edges.shares[start]
         overlap = frontier.overlaps[entry] * edges.leaving[start]
+        activity = frontier.activities[entry] * edges.calming[start]
         for edge in range(np.uint64(edges.indptr[start]), np.uint64(edges.indptr[start + 1])):
             node = np.uint64(edges.indices[edge])
             if tally.places[node] == 0:
                 tally.nodes[count] = node
                 tally.chances[count] = 0
                 tally.overlaps[count] = 0
+                tally.activities[count] = 0
                 count += 1
                 tally.places[node] = count
             place = np.uint64(tally.places[node] - 1)
             tally.chances[place] += chance * edges.weights[edge] * _recency(edges, edge)
             tally.overlaps[place] += overlap * edges.weights[edge]
+            tally.activities[place] += activity * edges.weights[edge] * _recency(edges, edge) ** 2
     return count
 
 
@@ -125,6 +133,7 @@ def advance(frontier: Frontier, edges: Edges, rules: Filter, tally: Tally, out: 
                 out.nodes[kept] = tally.nodes[tally.best_places[n]]
                 out.chances[kept] = tally.chances[tally.best_places[n]]
                 out.overlaps[kept] = heap[n]
+                out.activities[kept] = tally.activities[tally.best_places[n]]
                 kept += 1
         out.indptr[query + 1] = kept
 
@@ -147,6 +156,7 @@ def arrive(
             start = frontier.nodes[entry]
             chance = frontier.chances[entry] * edges.shares[start]
             overlap = frontier.overlaps[entry] * edges.leaving[start]
+            activity = frontier.activities[entry] * edges.calming[start]
             nearness = frontier.overlaps[entry] ** 3
             for edge in range(np.uint64(edges.indptr[start]), np.uint64(edges.indptr[start + 1])):
                 node = np.uint64(edges.indices[edge])
@@ -154,6 +164,7 @@ def arrive(
                     pair = places[node] - 1
                     out[pair, column + _CHANCE] += chance * edges.weights[edge] * _recency(edges, edge)
                     out[pair, column + _OVERLAP] += overlap * edges.weights[edge] * edges.entering[node]
+                    out[pair, column + _ACTIVITY] += activity * edges.weights[edge] * _recency(edges, edge) ** 2
                     out[pair, column + _NEAREST] += nearness * _recency(edges, edge)
         for pair in range(indptr[query], indptr[query + 1]):
             places[targets[pair]] = 0

@@ -164,7 +164,7 @@ def _plain(matrix: Matrix, scales: Array | None = None, fanout: int | None = _FA
         matrix = keep_cells(matrix, within_fanout(matrix, fanout, lambda cells: matrix.data[cells]))
     ones = np.ones(matrix.shape[0], np.float32)
     entering = np.ones(matrix.shape[1], np.float32) if scales is None else scales.astype(np.float32)
-    return Edges(matrix.indptr, matrix.indices, matrix.data, ones[:0], ones, ones, entering)
+    return Edges(matrix.indptr, matrix.indices, matrix.data, ones[:0], ones, ones, ones, entering)
 
 
 def _profile_lengths(items_of: Matrix, features: Matrix) -> Array:

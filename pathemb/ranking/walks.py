@@ -48,13 +48,15 @@ def mean_weight(matrix: Matrix) -> np.float32:
 def rows_as_edges(matrix: Matrix, recency: Array | None, entering: Array) -> Edges:
     """All the edges of a matrix, with a given damping at their ends."""
     shares = reciprocal(matrix.sum(axis=1)).astype(np.float32)
+    recent = matrix if recency is None else with_data(matrix, matrix.data * recency**2)
+    calming = np.sqrt(reciprocal(recent.sum(axis=1))).astype(np.float32)
     recency = _NO_VALUES if recency is None else recency
-    return Edges(matrix.indptr, matrix.indices, matrix.data, recency, shares, shares**_DAMPING, entering)
+    return Edges(matrix.indptr, matrix.indices, matrix.data, recency, shares, calming, shares**_DAMPING, entering)
 
 
 def frontier_of(matrix: Matrix) -> Frontier:
     """Walks that start at the cells of each row."""
-    return Frontier(matrix.indptr, matrix.indices, matrix.data, matrix.data)
+    return Frontier(matrix.indptr, matrix.indices, matrix.data, matrix.data, matrix.data)
 
 
 def as_matrix(frontier: Frontier, values: Array, columns: int) -> Matrix:
@@ -69,19 +71,20 @@ class Walker:
         self._places = np.zeros(most_nodes, np.int32)
         self._nodes = np.empty(most_nodes, np.int32)
         self._chances = np.empty(most_nodes, np.float32)
+        self._activities = np.empty(most_nodes, np.float32)
         self._overlaps = np.empty(most_nodes, np.float32)
 
     def advance(self, frontier: Frontier, edges: Edges, exclusions: Exclusions, beam: int) -> Frontier:
         """The `beam` best nodes that each query reaches next, but for the excluded ones."""
         beam = min(beam, len(edges.entering))
         heap = np.empty(beam, np.float32), np.empty(beam, np.int32)
-        tally = Tally(self._places, self._nodes, self._chances, self._overlaps, *heap)
+        tally = Tally(self._places, self._nodes, self._chances, self._overlaps, self._activities, *heap)
         room = (len(frontier.indptr) - 1) * beam
-        values = np.empty((2, room), np.float32)
+        values = np.empty((3, room), np.float32)
         out = Frontier(np.zeros(len(frontier.indptr), np.int32), np.empty(room, np.int32), *values)
         walks.advance(frontier, edges, exclusions.for_kernels(), tally, out)
         count = out.indptr[-1]
-        return Frontier(out.indptr, out.nodes[:count], out.chances[:count], out.overlaps[:count])
+        return Frontier(out.indptr, out.nodes[:count], *values[:, :count])
 
     def arrive(self, frontier: Frontier, edges: Edges, pairs: Matrix, out: Array, column: int) -> None:
         """Adds the measures of the last step to the row of `out` for each stored cell of `pairs`."""

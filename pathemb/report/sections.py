@@ -76,7 +76,7 @@ def _evaluation(facts: Mapping[str, Any]) -> Iterator[Section]:
     notes = [f"{facts['items']:,} items with unseen links; 95% intervals."]
     if count := facts["with_unknown_targets"]["unknown_targets"]:
         columns["Unknown targets as misses"] = facts["with_unknown_targets"]["measures"]
-        notes.append(f"{count:,} links lead to targets that the model does not know.")
+        notes.append(f"{count:,} links have an end that the model knows nothing of.")
     if count := facts["trained_items_left_out"]:
         notes.append(f"Left out {count:,} training items.")
     if count := facts["skipped_features"]:

@@ -129,6 +129,15 @@ class Question:
             is_rankable |= row_counts(hop.matrix) > 0
         return is_rankable
 
+    def describes(self, items: Task, trained_on: Task) -> Array:
+        """Marks the items that have a target, an edge of the path, or a feature that is seen in training."""
+        has_edges = np.append(row_counts(self.path[0].matrix) > 0, False)
+        is_described: Array = has_edges[self.graph.nodes[self.item_type].find(items.items)]
+        is_described |= row_counts(items.labels) > 0
+        for node_type, matrix in items.features.items():
+            is_described |= matrix @ (trained_on.frequency(trained_on.features[node_type]) > 0) > 0
+        return is_described
+
     def matrix_of(self, hop: Hop) -> Matrix:
         """A hop from items. Given times, an undirected edge between two items belongs to the later one."""
         times = self.graph.node_times(hop.start)

@@ -116,7 +116,7 @@ def hold_out(graph: Graph, task: Task, question: Question | None, *, seed: int, 
     # The ends of a path come in groups, such as one paper's authors, so some of them would give the others away.
     may_repeat = len(source.path) == 1
     asked, answers = _asked(
-        rest_task, answers, _is_described(rest, rest_task, positions), random, may_repeat=may_repeat
+        rest_task, answers, rest.describes(rest_task, rest_task), random, may_repeat=may_repeat
     )
     if len(asked.items.unique()) < LEAST_ASKED:
         return None
@@ -247,15 +247,6 @@ def _answers(whole: Question, rest: Question, task: Task, positions: Array) -> M
     answers = compact(lost[positions][:, : task.labels.shape[1]])
     can_be_ranked = rest.rankable()[answers.indices] & usual_exclusions(rest, task).permits(answers)
     return keep_cells(answers, can_be_ranked)
-
-
-def _is_described(rest: Question, task: Task, positions: Array) -> Array:
-    """Marks the items of which something is known that training will have seen."""
-    is_described = row_counts(task.labels) > 0
-    is_described |= row_counts(rest.path[0].matrix)[positions] > 0
-    for matrix in task.features.values():
-        is_described |= matrix @ (task.frequency(matrix) > 0) > 0
-    return np.asarray(is_described)
 
 
 def _asked(
