@@ -209,10 +209,10 @@ class TestReasons:
             both = self.ends(graph, "WROTE", item, backwards=True) & self.ends(graph, "WROTE", target, backwards=True)
             assert set(re.split(", | and ", names)) == both
 
-    @pytest.mark.parametrize(("words", "backwards"), [("linking to", True), ("linked from", False)])
+    @pytest.mark.parametrize(("words", "backwards"), [("citing it", True), ("that it cites", False)])
     def test_a_reason_through_citations_has_their_number_and_direction(self, citations, words, backwards):
         graph, rows = citations
-        sentence = rf"(?:^|; )cites (\d+) papers? \([^)]*\) {words} it by CITES"
+        sentence = rf"(?:^|; )cites (\d+) papers? \([^)]*\) {words}(;|$)"
         claims = [(*pair, int(found[1])) for *pair, why in rows if (found := re.search(sentence, why))]
         assert len(claims) > 20
         for item, target, count in claims:
@@ -228,7 +228,7 @@ class TestReasons:
             buyers = self.ends(graph, "BOUGHT", target, backwards=True)
             alike = [user for user in buyers if bought & self.ends(graph, "BOUGHT", user)]
             if "(BOUGHT) with" in why:
-                assert re.search(rf"\(BOUGHT\) with {len(alike)} users? linked to it by BOUGHT", why)
+                assert re.search(rf"\(BOUGHT\) with {len(alike)} of its users", why)
             else:
                 assert why.startswith("is linked to") or not alike
 

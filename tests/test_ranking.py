@@ -116,8 +116,7 @@ def test_a_new_item_says_what_it_could_use_and_why(model):
     )
     assert ranking.unknown == {"Word": ["zebra"], "Paper": ["P0"]} and ranking.used["Paper"] == ["P101"]
     why = {found.key: found.why for found in ranking}[author]
-    assert why.startswith("cites 1 paper (P101) linked to it by WROTE; ")
-    assert f"shares the word {ranking.used['Word'][0]} (title) with" in why
+    assert why == f"cites 1 of their papers (P101); shares the word {ranking.used['Word'][0]}"
 
 
 def test_an_item_with_no_known_feature_gets_no_ranking(model):

@@ -61,6 +61,7 @@ class Baselines:
     def __init__(self, question: Question) -> None:
         self.question = question
         self.counts = column_counts(question.links)
+        self.edge_counts = row_counts(question.path[0].matrix)
         self.most_nodes = max(map(len, question.graph.nodes.values()))
 
     def fitting(self, items: Task) -> list[str]:
@@ -128,6 +129,9 @@ class BaselineScorer:
         self._count = baselines.count(name)
         self._walker = Walker(baselines.most_nodes)
         self._frontier: Frontier | None = None
+        # An item of which nothing is known gets no ranking, not even the popular targets.
+        known = sum(map(row_counts, (items.labels, *items.features.values())))
+        self._is_described = known + own_nodes(baselines.question, items) @ baselines.edge_counts > 0
         if count := self._count:
             self._frontier = frontier_of(count.rows(items))
             if count.to_items:
@@ -135,14 +139,14 @@ class BaselineScorer:
                 self._frontier = self._walker.advance(self._frontier, count.to_items, itself, count.nearest)
 
     def shortlist(self, exclusions: Exclusions, size: int) -> Matrix:
-        items, targets = exclusions.pairs.shape
+        targets = exclusions.pairs.shape[1]
         popular = self._baselines.by_popularity
         if exclusions.is_allowed is not None:
             popular = popular[exclusions.is_allowed[popular]]
         spare = 0 if exclusions.target_times is None else _MOST_POPULAR
         popular = popular[: size + spare + row_counts(exclusions.pairs).max(initial=0)]
         hub = from_cells(np.zeros(len(popular)), popular, self._baselines.counts[popular], (1, targets))
-        at_hub = frontier_of(compact(Matrix(np.ones((items, 1)))))
+        at_hub = frontier_of(compact(Matrix(self._is_described[:, None])))
         found = [self._walker.advance(at_hub, _plain(hub, fanout=None), exclusions, size)]
         if self._count and self._frontier:
             found.append(self._walker.advance(self._frontier, self._count.to_targets, exclusions, size))

@@ -15,11 +15,11 @@ from pathemb.threads import ThreadPool
 
 FOLDS = 4
 _UNITS = 32
-_STEPS = 300
+_STEPS = 200
 _ITEMS_PER_STEP = 32
 _RATE = 0.01
 _LEAST_DECAY = 0.01
-_DECAY_OF_ONE_ITEM = 30.0  # The fewer items there are to learn from, the more the weights are held back.
+_DECAY_OF_ONE_ITEM = 80.0  # The fewer items there are to learn from, the more the weights are held back.
 _LEAST_SPREAD = 0.05  # A signal that is nearly always zero must not be blown up.
 _ROWS_AT_ONCE = 32_768
 
@@ -52,18 +52,19 @@ def fit_network(
 
     Args:
         signals: A row for each pair, with ones in the last column. They are standardised in place.
-        labelled: A cell for each pair, which is 1 for a true one and else 0. Each row has a true one.
+        labelled: A cell for each pair, which is 1 for a true one and else 0.
         offsets: The log of how many targets each pair stands for.
         folds: The fold of each row.
     """
     means, scales = _standardise(signals, threads)
-    wanted = labelled.data * reciprocal(labelled.sum(axis=1))[row_numbers(labelled)]
+    true_counts = labelled.sum(axis=1)
+    wanted = labelled.data * reciprocal(true_counts)[row_numbers(labelled)]
     lists = Lists(labelled.indptr, signals, wanted.astype(np.float32), offsets)
     networks: dict[int, Network] = {}
     logits = np.empty(labelled.nnz, np.float32)
 
     def fit(fold: int) -> None:
-        others = np.flatnonzero(folds != fold)
+        others = np.flatnonzero((folds != fold) & (true_counts > 0))
         networks[fold] = _descend(lists, others if len(others) else np.arange(len(folds)), [seed, fold])
         is_own = np.repeat(folds == fold, row_counts(labelled))
         logits[is_own] = _logits(networks[fold], signals[is_own])

@@ -4,7 +4,6 @@ A reason describes walks that really join the pair. The nodes on them are found 
 the frontiers of the item's walks, so a number in a reason is never too high.
 """
 
-import re
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -12,18 +11,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pathemb.arrays import Array, Matrix, compact, from_cells, ranges, row_numbers
-from pathemb.graph import Graph
-from pathemb.graph.metapath import pattern
 from pathemb.kernels.walks import MEASURES
 from pathemb.ranking.evidence import Evidence, Walks
 from pathemb.ranking.paths import Path, Step
+from pathemb.ranking.wording import sentence
 from pathemb.tasks.task import Task
 
-_MOST_NAMED = 3
-_MOST_REASONS = 3
-_LONGEST_NAME = 40
+_MOST_REASONS = 2
+_LONGEST_PLAIN = 3  # A longer path is a reason only if there is no other.
 _ITEMS_AT_ONCE = 256
-_VERB = re.compile(r"[a-z]+(?<!ion)(?<!ence)s( [a-z]+)?")  # "cites" is one, and "citations" is not.
 
 
 class Prediction(NamedTuple):
@@ -76,10 +72,9 @@ def _of_pairs(evidence: Evidence, paths: Sequence[Path], items: Task, pairs: Mat
         best: dict[Step, Path] = {}
         for number in sorted(np.flatnonzero(own).tolist(), key=lambda number: (len(paths[number]), -own[number])):
             best.setdefault(paths[number][0], paths[number])
-        chosen = list(best.values())[:_MOST_REASONS]
-        chosen = [path for path in chosen if len(path) <= len(chosen[0]) + 1]
-        graph = evidence.question.graph
-        texts.append("; ".join(_sentence(graph, path, _stops(walks, path, row, target)) for path in chosen))
+        ranked = list(best.values())
+        chosen = [path for path in ranked if len(path) <= _LONGEST_PLAIN][:_MOST_REASONS] or ranked[:1]
+        texts.append("; ".join(sentence(path, _stops(walks, path, row, target)) for path in chosen))
     return texts
 
 
@@ -96,90 +91,3 @@ def _stops(walks: Walks, path: Path, row: int, target: int) -> list[Array]:
         leads_on = np.isin(edges.indices[ranges(starts, ends)], stops[0])
         stops.insert(0, nodes[np.unique(np.repeat(np.arange(len(nodes)), ends - starts)[leads_on])])
     return stops[:-1]
-
-
-def _sentence(graph: Graph, path: Path, stops: list[Array]) -> str:
-    """Such as: shares the word mesh (title) with 2 papers linked to it by WROTE."""
-    first = path[0]
-    if len(path) == 1:
-        return _opening(first, "it")
-    ends = [*(_counted(step.end, len(nodes)) for step, nodes in zip(path, stops, strict=False)), "it"]
-    names = _listed(graph, first.end, stops[0])
-    if first.start != first.end and path[1].hops == (first.hops[0].reversed(),):
-        text = f"shares the {_noun(first.end, len(stops[0]))} {names}"
-        if _relation(first).lower() != first.end.lower():
-            text += f" ({_relation(first)})"
-        if len(path) == 2:
-            return text
-        text += f" with {ends[1]}"
-        said = 2
-    else:
-        text = _opening(first, f"{ends[0]} ({names})")
-        said = 1
-    return f"{text} {', in turn '.join(map(_clause, path[said:], ends[said:]))}"
-
-
-def _opening(step: Step, end: str) -> str:
-    """What the item does in its first step."""
-    if shared := _shared(step):
-        return f"shares {shared} with {end}"
-    name = _relation(step)
-    verb = name.lower().replace("_", " ")
-    direction = _direction(step)
-    if direction == "linking to":
-        return f"{verb} {end}" if _VERB.fullmatch(verb) else f"links to {end} by {name}"
-    return f"is {direction} {end} by {name}"
-
-
-def _clause(step: Step, end: str) -> str:
-    """What the nodes before a later step do."""
-    shared = _shared(step)
-    return f"sharing {shared} with {end}" if shared else f"{_direction(step)} {end} by {_relation(step)}"
-
-
-def _shared(step: Step) -> str | None:
-    """What the ends of a step there and back have in common, such as: a paper (WROTE)."""
-    first, *others = step.hops
-    if others != [first.reversed()]:
-        return None
-    noun = _noun(first.end, 1)
-    return f"{'an' if noun[0] in 'aeio' else 'a'} {noun} ({first.relation.name})"
-
-
-def _direction(step: Step) -> str:
-    """It needs saying only within one type."""
-    hop, *more = step.hops
-    if more or hop.either_way or hop.start != hop.end:
-        return "linked to"
-    return "linked from" if hop.backwards else "linking to"
-
-
-def _relation(step: Step) -> str:
-    """The name of a step's relation, or the pattern of its path."""
-    if step.source == "features":
-        return " or ".join(hop.relation.name for hop in step.question.features if hop.end == step.end)
-    return step.hops[0].relation.name if len(step.hops) == 1 else pattern(step.hops)
-
-
-def _listed(graph: Graph, node_type: str, nodes: Array) -> str:
-    names = graph.display_names(node_type)
-    texts = []
-    for node in nodes[:_MOST_NAMED]:
-        name = None if names is None or node >= len(names) else names[int(node)]
-        text = name or str(graph.nodes[node_type][node])
-        texts.append(text if len(text) <= _LONGEST_NAME else text[: _LONGEST_NAME - 3] + "...")
-    if len(nodes) > _MOST_NAMED:
-        texts.append(f"{len(nodes) - _MOST_NAMED} more")
-    *others, last = texts
-    return f"{', '.join(others)} and {last}" if others else last
-
-
-def _counted(node_type: str, count: int) -> str:
-    return f"{count} {_noun(node_type, count)}"
-
-
-def _noun(node_type: str, count: int) -> str:
-    noun = node_type.lower()
-    if count == 1 or noun.endswith("s"):
-        return noun
-    return re.sub(r"(?<=[^aeiou])y$", "ie", noun) + "s"

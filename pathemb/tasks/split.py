@@ -115,9 +115,7 @@ def hold_out(graph: Graph, task: Task, question: Question | None, *, seed: int, 
         answers = keep_cells(answers, hidden.askable[positions][row_numbers(answers)])
     # The ends of a path come in groups, such as one paper's authors, so some of them would give the others away.
     may_repeat = len(source.path) == 1
-    asked, answers = _asked(
-        rest_task, answers, rest.describes(rest_task, rest_task), random, may_repeat=may_repeat
-    )
+    asked, answers = _asked(rest_task, answers, rest.describes(rest_task, rest_task), random, may_repeat=may_repeat)
     if len(asked.items.unique()) < LEAST_ASKED:
         return None
     return Split(graph, rest_task, asked, answers, hidden.order, derived)
