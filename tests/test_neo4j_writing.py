@@ -52,7 +52,9 @@ def test_one_command_and_then_cypher(papers, cli, monkeypatch):
     assert papers.value("MATCH (p:Paper) RETURN count(p.embedding_query)") == PAPERS
     assert first_column(papers(with_key(similar), key=name)) == first_column(model.similar("Author", name))
     assert share_ranked_alike(papers, likely, model) >= 0.99
-    assert set(pathemb.load(papers.url, all_properties=True).properties["Paper"]) == {"title", "venue", "year"}
+    again = pathemb.load(papers.url, all_properties=True)
+    assert set(again.properties["Paper"]) == {"title", "venue", "year"}
+    assert {field.role for field in again.provenance.fields if "embedding" in field.name} == {"written by pathemb"}
 
     papers("MATCH (q:Paper {id: 'P9'}) CREATE (:Paper {id: 'later', title: 'Mesh shading of zebras'})-[:CITES]->(q)")
     assert cli("export", "m", papers.url, "--predictions", 3).status == 0

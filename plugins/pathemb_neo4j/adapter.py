@@ -48,7 +48,7 @@ class Neo4jAdapter(Adapter):
         predictions: int | None = None,
         remove: bool = False,
         all_items: bool = False,
-        tolerance: float = 0.1,
+        tolerance: float = 0.15,
         earlier_keys: Mapping[str, Sequence[str]] | None = None,
     ) -> None:
         self._database = database

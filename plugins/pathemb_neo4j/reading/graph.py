@@ -116,11 +116,13 @@ class GraphReader:
     def _node_fields(self, nodes: Nodes, columns: Mapping[str, pl.Series]) -> list[Field]:
         label = nodes.label
         fields = [Field(label, name, f"key of {label}", len(nodes)) for name in nodes.key or ["(internal id)"]]
-        for name in sorted({*columns, *self._catalogue.property_names(label, sample_only=True)} - {*nodes.key}):
+        names = sorted({*columns, *self._catalogue.property_names(label, sample_only=True)} - {*nodes.key})
+        ours = self._written_by_pathemb(label, names)
+        for name in names:
             if name in columns:
                 fields.append(Field(label, name, f"property of {label}", columns[name].count()))
             else:
-                fields.append(Field(label, name, IGNORED))
+                fields.append(Field(label, name, "written by pathemb" if name in ours else IGNORED))
         return fields
 
     def _read_relations(self, nodes: Mapping[str, Nodes]) -> list[Relation]:
