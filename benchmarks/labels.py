@@ -10,12 +10,14 @@ from sklearn.metrics import f1_score
 from sklearn.preprocessing import MultiLabelBinarizer
 
 import pathemb
+from benchmarks import scoring
 from benchmarks.graphs import skewed
 from benchmarks.harness import PATHEMB, Bench, command
 
 SEEDS = (0, 1, 2)
 LEAST_MACRO_F1 = {"hgb_dblp": 0.949, "hgb_imdb": 0.68}
 MOST_SECONDS = 20
+LEAST_MACRO_F1_OF_VECTORS = {"acm_words": 0.88, "acm_labels": 0.80}
 TITLES = {"vis": (2022, 0.10), "aan": (2010, 0.12)}  # The first year to test on, and the least MAP@10.
 ENCODER = "Xenova/all-MiniLM-L6-v2"
 MOST_GROWTH = 12
@@ -52,6 +54,15 @@ def label_growth(bench: Bench) -> None:
     sizes = f"{small_bytes / 1e6:,.0f} MB and {large_bytes / 1e6:,.0f} MB"
     bench.check("Labels, time at 10M against 1M", large_seconds / small_seconds, "x", MOST_GROWTH, times, at_most=True)
     bench.check("Labels, memory at 10M against 1M", large_bytes / small_bytes, "x", MOST_GROWTH, sizes, at_most=True)
+
+
+def unlabelled_vectors(bench: Bench) -> None:
+    """Logistic regression on vectors that were trained with no task."""
+    for name, least in LEAST_MACRO_F1_OF_VECTORS.items():
+        graph = pathemb.load(bench.data / name)
+        models = (pathemb.train(graph, seed=seed) for seed in SEEDS)
+        scores = [scoring.macro_f1(graph, model.table, bench.data / name) for model in models]
+        bench.check(f"Macro-F1 of vectors on {name}", np.mean(scores), "", least)
 
 
 def titles(bench: Bench) -> None:

@@ -206,8 +206,12 @@ def test_cosines_with_a_targets_items():
     pairs = from_cells([0, 0], [0, 1], None, (1, 2))
     weights = np.array([0.5, 1, 1, 1], np.float32)
     found = profile_cosines(vectors[[3]], vectors, profiles, weights, pairs, ThreadPool(1), own_items=np.array([3]))
-    soft = np.log1p(np.expm1([10, 6]) @ [[1, 0.5], [1, 1]]) / 10
-    np.testing.assert_allclose(found, [[1, 0.8, soft[0], 0.6, 1.1 / 1.5, soft[1]], [0] * 6], rtol=1e-5)
+    cosines = np.array([1, 0.6])
+    expected = []
+    for weight in ([1, 1], [0.5, 1], [0.125, 1]):
+        soft_maxima = [np.log1p(np.expm1(sharpness * cosines) @ weight) / sharpness for sharpness in (10, 4)]
+        expected += [max(cosines * weight), np.average(cosines, weights=weight), *soft_maxima]
+    np.testing.assert_allclose(found, [expected, [0] * 12], rtol=1e-5)
 
 
 def test_new_items_join_a_model_on_its_scale(priced):

@@ -5,9 +5,12 @@ import math
 from pathemb.arrays import Array
 from pathemb.kernels.compiler import helper, kernel
 
-MEASURES = ("best", "mean", "soft maximum", "best recent", "recent mean", "recent soft maximum")
+POOLINGS = ("best", "mean", "soft maximum", "softer maximum")
+WEIGHTINGS = ("all", "recent", "very recent")
+MEASURES = tuple(f"{pooling} of {weighting}" for weighting in WEIGHTINGS for pooling in POOLINGS)
 
-_SHARPNESS = 10.0
+_SHARP = 10.0
+_SOFT = 4.0
 
 
 @kernel
@@ -22,33 +25,44 @@ def measure_cosines(
     item_weights: Array,
     out: Array,
 ) -> None:
-    """Fills the row of `out` for each pair of a query and a target with the `MEASURES`. It must start as zeros."""
+    """Fills `out`, which is zeros by pair, weighting and pooling, for each pair of a query and a target."""
     for query in range(len(queries)):
         for pair in range(pair_starts[query], pair_starts[query + 1]):
             target = pair_targets[pair]
-            count = 0
-            total_weight = 0.0
+            count = 0.0
+            recent = 0.0
+            very_recent = 0.0
             for entry in range(profile_starts[target], profile_starts[target + 1]):
                 item = profile_items[entry]
-                if item == own_items[query]:
-                    continue
                 cosine = _dot(queries, query, item_vectors, item)
-                if cosine == 0:  # One of the two has no vector.
+                if item == own_items[query] or cosine == 0:  # With a cosine of 0, one of the two has no vector.
                     continue
                 weight = item_weights[item]
-                boosted = math.expm1(_SHARPNESS * max(cosine, 0.0))
-                count += 1
-                total_weight += weight
-                out[pair, 0] = max(out[pair, 0], cosine)
-                out[pair, 1] += cosine
-                out[pair, 2] += boosted
-                out[pair, 3] = max(out[pair, 3], weight * cosine)
-                out[pair, 4] += weight * cosine
-                out[pair, 5] += weight * boosted
-            out[pair, 1] /= max(count, 1)
-            out[pair, 2] = math.log1p(out[pair, 2]) / _SHARPNESS
-            out[pair, 4] /= max(total_weight, 1e-30)
-            out[pair, 5] = math.log1p(out[pair, 5]) / _SHARPNESS
+                sharp = math.expm1(_SHARP * max(cosine, 0.0))
+                soft = math.expm1(_SOFT * max(cosine, 0.0))
+                count += _add(out, pair, 0, 1.0, cosine, sharp, soft)
+                recent += _add(out, pair, 1, weight, cosine, sharp, soft)
+                very_recent += _add(out, pair, 2, weight**3, cosine, sharp, soft)
+            _finish(out, pair, 0, count)
+            _finish(out, pair, 1, recent)
+            _finish(out, pair, 2, very_recent)
+
+
+@helper
+def _add(out: Array, pair: int, weighting: int, weight: float, cosine: float, sharp: float, soft: float) -> float:
+    """Takes one item into the `POOLINGS`, and returns its weight."""
+    out[pair, weighting, 0] = max(out[pair, weighting, 0], weight * cosine)
+    out[pair, weighting, 1] += weight * cosine
+    out[pair, weighting, 2] += weight * sharp
+    out[pair, weighting, 3] += weight * soft
+    return weight
+
+
+@helper
+def _finish(out: Array, pair: int, weighting: int, total_weight: float) -> None:
+    out[pair, weighting, 1] /= max(total_weight, 1e-30)
+    out[pair, weighting, 2] = math.log1p(out[pair, weighting, 2]) / _SHARP
+    out[pair, weighting, 3] = math.log1p(out[pair, weighting, 3]) / _SOFT
 
 
 @helper
