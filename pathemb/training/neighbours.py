@@ -4,6 +4,7 @@ A paper has many words and one venue. Were every edge to count alike, the words 
 counts by how alike the nodes are that it brings together, and by only the square root of its number of edges.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -54,13 +55,23 @@ def all_sides(graph: Graph, factors: Array, signs: Array, threads: ThreadPool) -
         if len(hops[hop.start]) == 1:
             found[hop] = Side(hop.matrix, rows, factors[rows])
             return
-        coherence = _coherence(signs[layout[hop.start].start + _fellows(hop)])
-        damping = coherence * reciprocal(np.sqrt(hop.matrix @ factors[rows]))
-        found[hop] = Side(scale_rows(hop.matrix, damping), rows, factors[rows])
+        own_signs = signs[layout[hop.start]]
+        found[hop] = Side(weighted_edges(hop, factors[rows], lambda nodes: own_signs[nodes]), rows, factors[rows])
 
     threads.run(set_up, len(every))
     sides = {node_type: [found[hop] for hop in own] for node_type, own in hops.items()}
     return {name: [_joined(own, factors)] if len(own) > _MOST_SIDES else own for name, own in sides.items()}
+
+
+def weighted_edges(hop: Hop, factors: Array, signs_of: Callable[[Array], Array]) -> Matrix:
+    """A hop's edges, weighted against those of the other relations at its start.
+
+    Args:
+        factors: How much each node at its end counts.
+        signs_of: Gives the packed signs of some nodes at its start.
+    """
+    coherence = _coherence(signs_of(_fellows(hop)))
+    return scale_rows(hop.matrix, coherence * reciprocal(np.sqrt(hop.matrix @ factors)))
 
 
 def _joined(sides: list[Side], factors: Array) -> Side:
