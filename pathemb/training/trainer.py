@@ -7,11 +7,12 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
+from functools import partial
 from typing import TypeAlias
 
 import numpy as np
 
-from pathemb.arrays import aligned, width_of
+from pathemb.arrays import Array, aligned, width_of
 from pathemb.errors import PathembError
 from pathemb.history import TrainingRecord
 from pathemb.kernels import draws
@@ -158,9 +159,13 @@ class Trainer:
         return losses
 
     def _check_finite(self) -> None:
-        is_bounded = -_LARGEST_VALUE < self.table.min() <= self.table.max() < _LARGEST_VALUE
-        if not is_bounded or not all(np.isfinite(each.values).all() for each in self.parameters.values()):
-            raise self._diverged()
+        def check(array: Array, bound: float, start: int, end: int) -> None:
+            if not -bound < array[start:end].min() <= array[start:end].max() < bound:
+                raise self._diverged()
+
+        self.threads.split(partial(check, self.table, _LARGEST_VALUE), len(self.table))
+        for each in self.parameters.values():
+            self.threads.split(partial(check, each.values, math.inf), len(each.values))
 
     def _diverged(self) -> PathembError:
         names = sorted(objective.rate_setting for objective in self.objectives)
