@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
 
 import numpy as np
 from scipy import sparse
@@ -31,6 +30,7 @@ from pathemb.ranking.walks import Walker, as_matrix, frontier_of, within_fanout
 from pathemb.tasks.exclusions import Exclusions, own_nodes
 from pathemb.tasks.question import Question
 from pathemb.tasks.task import Task
+from pathemb.threads import ThreadPool
 
 POPULARITY = "popularity"
 TFIDF = "tf-idf"
@@ -63,6 +63,7 @@ class Baselines:
         self.counts = column_counts(question.links)
         self.edge_counts = row_counts(question.path[0].matrix)
         self.most_nodes = max(map(len, question.graph.nodes.values()))
+        self._tfidf: _Count | None = None
 
     def fitting(self, items: Task) -> list[str]:
         """The names of those that have something to go by for some of these items."""
@@ -73,18 +74,21 @@ class Baselines:
             names.append(NEIGHBOURHOOD)
         return names
 
-    def count(self, name: str) -> _Count | None:
+    def count(self, name: str, threads: ThreadPool | None = None) -> _Count | None:
+        """How a baseline counts. The `threads` help to build its index, if that is still to be done."""
         if name == POPULARITY:
             return None
-        return self._tfidf if name == TFIDF else self._neighbourhood
+        if name != TFIDF:
+            return self._neighbourhood
+        self._tfidf = self._tfidf or self._build_tfidf(threads or ThreadPool(1))
+        return self._tfidf
 
     @cached_property
     def by_popularity(self) -> Array:
         """The targets that have links, from the one with most."""
         return np.argsort(-self.counts, kind="stable")[: np.count_nonzero(self.counts)]
 
-    @cached_property
-    def _tfidf(self) -> _Count:
+    def _build_tfidf(self, threads: ThreadPool) -> _Count:
         """The cosine between an item and all a target's items, times the fourth root of their number.
 
         Within one type, a target is described by its own features instead.
@@ -107,7 +111,7 @@ class Baselines:
             return _Count(rows, _plain(compact(unit_length(described).T), (1 + self.counts) ** 0.25))
         links = ones_like(question.links)
         described = keep_cells(described, np.repeat(row_counts(links) > 0, row_counts(described)))
-        prior = self.counts**0.25 * reciprocal(_profile_lengths(compact(links.T), described))
+        prior = self.counts**0.25 * reciprocal(_profile_lengths(compact(links.T), described, threads))
         return _Count(rows, _plain(links, prior), _plain(compact(described.T)), _NEAREST_BY_FEATURES)
 
     @cached_property
@@ -171,10 +175,16 @@ def _plain(matrix: Matrix, scales: Array | None = None, fanout: int | None = _FA
     return Edges(matrix.indptr, matrix.indices, matrix.data, ones[:0], ones, ones, ones, entering)
 
 
-def _profile_lengths(items_of: Matrix, features: Matrix) -> Array:
+def _profile_lengths(items_of: Matrix, features: Matrix, threads: ThreadPool) -> Array:
     """The length of the sum of each target's items. All those sums would take many times the graph's memory."""
     work = np.cumsum(items_of @ row_counts(features).astype(np.float64))
     cuts = np.unique([0, *np.searchsorted(work, np.arange(0, work[-1], _ENTRIES_AT_ONCE)), len(work)])
-    profiles = (items_of[start:end] @ features for start, end in pairwise(cuts))
-    squares: Array = np.concatenate([with_data(each, each.data**2).sum(axis=1) for each in profiles])
+    squares = np.empty(len(work), np.float32)
+
+    def measure(piece: int) -> None:
+        rows = slice(cuts[piece], cuts[piece + 1])
+        profiles = items_of[rows] @ features
+        squares[rows] = with_data(profiles, profiles.data**2).sum(axis=1)
+
+    threads.run(measure, len(cuts) - 1)
     return np.asarray(np.sqrt(squares))

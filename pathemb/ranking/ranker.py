@@ -231,7 +231,7 @@ class Ranker:
         """Builds what the batches will share, so that they do not each build it."""
         self.question.looks_back  # noqa: B018
         if system in BASELINES:
-            self.baselines.count(system)
+            self.baselines.count(system, threads)
         elif system == BLENDED and isinstance(self.method, Method):
             self.evidence.prepare([path for path in self._blend_paths if path is not None], threads)
 

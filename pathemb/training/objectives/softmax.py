@@ -38,6 +38,7 @@ _LEAST_SLICE = 32
 _SHOWN = 0.7  # The share of an item's targets that predict the others.
 _AS_NEW = 0.5  # The share of draws in which an item with features is shown none.
 _ITEMS_AT_ONCE = 16_384
+_ROWS_AT_ONCE = 1024
 _START_SPREAD = 0.2  # The standard deviation of a starting vector's entries.
 _ITEMS_PER_BATCH = 16_384  # A step has a batch for every so many items, whatever the number of threads.
 
@@ -110,17 +111,21 @@ class SoftmaxObjective(RankingObjective):
         targets = table[self._target_rows]
         known = self.known.vectors
         is_unused = self._squares[self._layout.size :] == 0
-        np.copyto(known, targets[: len(known)], where=is_unused[:, None])
+
+        def copy(start: int, end: int) -> None:
+            np.copyto(known[start:end], targets[start:end], where=is_unused[start:end, None])
+
+        threads.split(copy, len(known), _ROWS_AT_ONCE)
         if self.task.target_type not in self._features:  # Or its rows would be read and written at once.
             self._start_along_items(table, fresh, threads)
-            np.copyto(known, targets[: len(known)], where=is_unused[:, None])
+            threads.split(copy, len(known), _ROWS_AT_ONCE)
 
     def _start_along_items(self, table: Array, fresh: Array, threads: ThreadPool) -> None:
         """A random projection of each target's TF-IDF profile: of its items' features, or else of their targets."""
         task = self.task
         targets = table[self._target_rows]
         chosen = fresh[self._target_rows] & (column_counts(task.labels) > 0)
-        targets *= np.where(chosen, np.float32(1e-6), 1)[:, None]  # Not zero, which has no direction to learn from.
+        _rescale(targets, chosen, 1e-6, threads)  # Not to zero, which has no direction to learn from.
         weights = task.item_weights
         factors = chosen.astype(np.float32)
         for first in range(0, len(task.items), _ITEMS_AT_ONCE):
@@ -130,8 +135,7 @@ class SoftmaxObjective(RankingObjective):
                 add_neighbours(ones_like(task.labels[items]), self.known.idf, self.known.vectors, pooled, threads)
             pooled *= (weights[items] * reciprocal(row_norms(pooled)))[:, None]
             pool.spread_rows(task.labels.indptr[first:], task.labels.indices, factors, pooled, targets)
-        length = np.float32(_START_SPREAD * np.sqrt(self._settings.dim))
-        targets *= np.where(chosen, length * reciprocal(row_norms(targets)), 1)[:, None]
+        _rescale(targets, chosen, _START_SPREAD * np.sqrt(self._settings.dim), threads)
 
     def train(self, table: Array, chunk: Chunk, threads: ThreadPool, spare: list[Job]) -> dict[str, float]:
         random = chunk.random(TASK_STREAM)
@@ -286,6 +290,16 @@ class SoftmaxObjective(RankingObjective):
 
     def _total(self, name: str) -> float:
         return float(self._totals[name][:, 0].sum())
+
+
+def _rescale(vectors: Array, chosen: Array, length: float, threads: ThreadPool) -> None:
+    """Gives the `chosen` vectors this length."""
+
+    def rescale(start: int, end: int) -> None:
+        rows = vectors[start:end]
+        rows *= np.where(chosen[start:end], np.float32(length) * reciprocal(row_norms(rows)), 1)[:, None]
+
+    threads.split(rescale, len(vectors), _ROWS_AT_ONCE)
 
 
 def _adagrad(values: Array, squares: Array, slopes: Array, rate: float) -> None:
