@@ -1,5 +1,7 @@
 """The command line. Commands import what they need when they run, so that help and completion are instant."""
 
+import atexit
+import gc
 import io
 import os
 import re
@@ -48,6 +50,7 @@ def _options(
 
 def main() -> None:
     """Runs a command, and turns whatever the user can put right into one line on stderr."""
+    atexit.register(gc.freeze)  # The last search for garbage takes a fifth of a second, and frees nothing that matters.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):  # Results that are redirected are UTF-8, as pathemb's files are.

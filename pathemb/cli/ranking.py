@@ -1,5 +1,7 @@
 """The commands that ask a trained model."""
 
+import gc
+import importlib
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -47,6 +49,7 @@ def rank(
     as_json: o.Json = False,
 ) -> None:
     """Rank the missing targets of items. With no items named, those of the graph that have no targets."""
+    _import_core()
     from pathemb.evaluation.scoring import score_candidates
     from pathemb.io.items import read_items
     from pathemb.model import Model
@@ -85,6 +88,15 @@ def rank(
         task = _items_of_graph(context, model, sources, item_keys, every_item=every_item)
         frame = _rank_many(model, task, k, choices, messages, may_explain=not output)
     _deliver(frame, model, messages, output, overwrite=overwrite, as_json=as_json)
+
+
+def _import_core() -> None:
+    """Imports make many objects that last, and searching those for garbage took a quarter of a short command."""
+    if "pathemb.model" not in sys.modules:
+        gc.disable()
+        importlib.import_module("pathemb.model")
+        gc.freeze()
+        gc.enable()
 
 
 def _keys_given(keys: list[str] | None, file: Path | None) -> list[str] | None:
@@ -193,6 +205,7 @@ def similar(
     as_json: o.Json = False,
 ) -> None:
     """List the nodes nearest to one, by cosine."""
+    _import_core()
     from pathemb.cli.terminal import show
     from pathemb.model import Model
     from pathemb.ranking.answers import beside

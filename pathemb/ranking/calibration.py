@@ -5,7 +5,6 @@ the item. That is fitted on held-out links, so a chance is that of being a link 
 """
 
 import numpy as np
-from scipy.special import expit
 
 from pathemb.arrays import Array, Matrix, row_numbers
 
@@ -28,7 +27,7 @@ def fit_calibration(logits: Matrix, is_listed: Array, known: Array, is_true: Arr
 
     weights = start
     for _ in range(_STEPS):
-        found = expit(np.einsum("ij,j->i", inputs, weights))
+        found = _logistic(np.einsum("ij,j->i", inputs, weights))
         slope = np.einsum("i,ij->j", found - is_true, inputs) + _RIDGE * (weights - start)
         curvature = np.einsum("ij,ik->jk", inputs * (found * (1 - found))[:, None], inputs) + _RIDGE * np.eye(3)
         step = np.linalg.solve(curvature, slope)
@@ -47,7 +46,7 @@ def fit_calibration(logits: Matrix, is_listed: Array, known: Array, is_true: Arr
 def chances(logits: Matrix, is_listed: Array, known: Array, weights: Array) -> Array:
     """The chance of each stored cell, given how many targets of each item are `known`. A logit of -inf stays."""
     odds = np.einsum("ij,j->i", _inputs(logits, is_listed, known), weights)
-    return np.where(np.isfinite(odds), expit(odds), -np.inf)
+    return np.where(np.isfinite(odds), _logistic(odds), -np.inf)
 
 
 def _inputs(logits: Matrix, is_listed: Array, known: Array) -> Array:
@@ -59,3 +58,8 @@ def _inputs(logits: Matrix, is_listed: Array, known: Array) -> Array:
     totals = np.bincount(rows, np.exp(listed - highest[rows]), logits.shape[0])
     log_totals = highest + np.log(np.maximum(totals, 1))
     return np.column_stack([logits.data - log_totals[rows], np.log1p(known)[rows], np.ones(logits.nnz)])
+
+
+def _logistic(odds: Array) -> Array:
+    """scipy.special has it too, but importing that would take a tenth of the time of `pathemb rank`."""
+    return np.asarray(np.exp(-np.logaddexp(0, -odds)))
