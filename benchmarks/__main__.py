@@ -7,7 +7,7 @@ from pathlib import Path
 from benchmarks.ceiling import ceiling, large_ceiling
 from benchmarks.database import database
 from benchmarks.harness import Bench, in_child
-from benchmarks.labels import label_growth, labels, unlabelled_vectors
+from benchmarks.labels import label_growth, labels, titles, unlabelled_vectors
 from benchmarks.quality import classification, equal_samples, races, ranking
 from benchmarks.steps import sizes
 from benchmarks.threads import thread_quality, threads
@@ -15,7 +15,7 @@ from benchmarks.throughput import cliffs, relations, throughput
 from benchmarks.waits import interfaces
 
 _SPEED = throughput, threads, ceiling, large_ceiling, relations, cliffs, interfaces, database
-_QUALITY = ranking, classification, unlabelled_vectors, labels, thread_quality, equal_samples, races
+_QUALITY = ranking, classification, unlabelled_vectors, labels, titles, thread_quality, equal_samples, races
 PARTS = {part.__name__: part for part in (*_SPEED, *_QUALITY, label_growth, sizes)}
 
 
