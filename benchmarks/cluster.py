@@ -136,10 +136,10 @@ def rate(work: Path, edges: int, link: str | None) -> None:
     )
 
 
-def memory(work: Path, limit: int, dim: int) -> None:
+def memory(work: Path, limit: int, ratio: float, dim: int) -> None:
     source = work / "graph.pathemb"
     model = work / "model.pathemb"
-    pathemb.convert(skewed(10 * (3 * limit // (4 * dim)) + 100), source)
+    pathemb.convert(skewed(10 * round(ratio * limit / (4 * dim)) + 100), source)
     with cluster(work, 1, str(limit)) as client:
         (before,) = client.nthreads()
         seconds, peak = command(
@@ -181,7 +181,8 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=3, help="for quality")
     parser.add_argument("--edges", type=float, default=1e7, help="for rate: ten for each node")
     parser.add_argument("--link", help="for rate: each worker's bandwidth, as tc spells it")
-    parser.add_argument("--limit", type=float, default=8e8, help="for memory: the worker's limit in bytes")
+    parser.add_argument("--limit", type=float, default=7e8, help="for memory: the worker's limit in bytes")
+    parser.add_argument("--ratio", type=float, default=3, help="for memory: the table's size over that limit")
     parser.add_argument("--dim", type=int, default=1024, help="for memory")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as work:
@@ -190,7 +191,7 @@ def main() -> None:
         elif arguments.part == "rate":
             rate(Path(work), int(arguments.edges), arguments.link)
         else:
-            memory(Path(work), int(arguments.limit), arguments.dim)
+            memory(Path(work), int(arguments.limit), arguments.ratio, arguments.dim)
 
 
 if __name__ == "__main__":

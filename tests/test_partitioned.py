@@ -308,7 +308,7 @@ def test_smaller_workers_and_more_workers_both_get_more_partitions():
     graph = communities(100_000)
     _, settings = resolve(graph, Settings(dim=4096))
     clusters = [(1, 64e9), (4, 64e9), (1, 1e9)]
-    assert [sizing.partition_count(graph, settings, *each) for each in clusters] == [4, 8, 18]
+    assert [sizing.partition_count(graph, settings, *each) for each in clusters] == [4, 8, 34]
 
 
 def test_a_killed_client_resumes(client, undisturbed, cli):

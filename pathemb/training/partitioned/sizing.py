@@ -97,8 +97,9 @@ def _worker_bytes(graph: Graph, settings: ResolvedSettings, partitions: int) -> 
     """The least memory for a slot. Setting up a sampler takes about twice what the sampler keeps."""
     turn_samples = settings.samples / turn_count(graph.node_count, settings.samples, partitions)
     bucket = (_table_bytes(graph, settings) + PAIR_BYTES * turn_samples) * 2 / partitions
+    training = 2 * bucket  # Its blocks are read back from disk, and then copied into one table.
     setting_up = 2 * max(_sampler_bytes(graph, settings))
-    return max(bucket / _TASK_SHARE, (_IDLE_BYTES + max(2 * bucket, setting_up)) / _RESIDENT_SHARE)
+    return max(training / _TASK_SHARE, (_IDLE_BYTES + max(training, setting_up)) / _RESIDENT_SHARE)
 
 
 def _least_worker_bytes(graph: Graph, settings: ResolvedSettings) -> float:
