@@ -174,8 +174,8 @@ def test_smoothing_gives_what_one_machine_makes_of_the_same_vectors(client):
     with ThreadPool(1) as threads:
         smoother = Smoother(graph, table, plain.trained, threads)
         signs = smoother.begin()
-        smoother.average()
-        smoother.average()
+        smoother.average(signs)
+        smoother.average(signs)
         smoother.finish(signs)
     assert np.allclose(smoothed.table, table, atol=1e-4)
 
@@ -193,9 +193,9 @@ def test_a_node_that_no_path_reaches_gets_its_neighbours_mean(client):
     assert np.allclose(model.vectors("Tag")[1], model.vectors("User")[1].reshape(200, 2, -1).mean(axis=1), atol=1e-6)
 
 
-def test_a_triangle_trains(client):
-    model = train(client, build({"Node": 3}, LINK=("Node", "Node", [0, 1, 2], [1, 2, 0])))
-    assert model.vectors("Node")[1].any(axis=1).all()
+def test_a_triangle_gets_usable_vectors(client):
+    model = train(client, build({"Node": 3}, LINK=("Node", "Node", [0, 1, 2], [1, 2, 0])), smoothing=0)
+    assert np.linalg.norm(model.vectors("Node")[1], axis=1).min() > 1e-9
 
 
 def test_a_killed_worker_costs_only_its_round_and_changes_nothing(client, undisturbed, tmp_path):

@@ -63,15 +63,17 @@ class StoredTable:
         write_array(self.path(block), vectors)
 
     def take(self, rows: Array) -> Array:
-        """A few rows of the whole table."""
-        vectors = np.empty((len(rows), self.width), np.float32)
+        """A few rows of the whole table, as ``table[rows]`` would give them."""
+        vectors = np.empty((*rows.shape, self.width), self.read(self.partitioning.blocks[0]).dtype)
         for node_type, size in self.partitioning.sizes.items():
             nodes = rows - self.partitioning.first_row(node_type)
-            wanted = np.flatnonzero((nodes >= 0) & (nodes < size))
-            partitions, places = self.partitioning.locate(node_type, nodes[wanted])
+            is_of_type = (nodes >= 0) & (nodes < size)
+            partitions, places = self.partitioning.locate(node_type, nodes[is_of_type])
+            found = vectors[is_of_type]
             for block in self.partitioning.blocks_of(node_type):
                 is_here = partitions == block.partition
-                vectors[wanted[is_here]] = self.read(block)[places[is_here]]
+                found[is_here] = self.read(block)[places[is_here]]
+            vectors[is_of_type] = found
         return vectors
 
     def pieces(self) -> Iterator[Array]:

@@ -31,6 +31,7 @@ from pathemb.training.partitioned.partitions import Block, Bucket, Partitioning
 from pathemb.training.partitioned.sizing import PAIR_BYTES, turn_count
 from pathemb.training.sampling.channels import Channel
 from pathemb.training.sampling.paths import PathSampler
+from pathemb.training.smoothing import revive
 
 _TURNS_PER_ROUND = 4
 _LEAST_DEALT_BYTES = 32 << 20  # A task that draws fewer pairs is not worth its scheduling.
@@ -60,8 +61,7 @@ class BucketTrainer:
         """A block's random starting vectors."""
         dim = self.settings.dim
         vectors = aligned(self.partitioning.length(block), width_of(dim))
-        random = np.random.default_rng([self.settings.seed, self.partitioning.blocks.index(block)])
-        draws.fill_uniform(vectors, 0, len(vectors), dim, 0.5 / dim, int(random.integers(2**62)))
+        draws.fill_uniform(vectors, 0, len(vectors), dim, 0.5 / dim, self._seed(block))
         return vectors
 
     def train(
@@ -86,6 +86,12 @@ class BucketTrainer:
         small = {block: table[layout[block]].copy() for block in common.blocks}
         return Common(small, objective.parameters, samples, losses), *(table[layout[block]] for block in own)
 
+    def revived(self, block: Block, vectors: Array) -> Array:
+        """Ends a block's training."""
+        revived = vectors.copy()
+        revive(revived[:, : self.settings.dim], np.ones(len(vectors), bool), self._seed(block))
+        return revived
+
     def write(self, table: StoredTable, block: Block, vectors: Array) -> None:
         """Ends a block's round."""
         if not np.all(row_norms(vectors) < _LARGEST_NORM):
@@ -94,6 +100,10 @@ class BucketTrainer:
                 f"(network_rate is {self.settings.network_rate:g}): try half of it."
             )
         table.write(block, vectors)
+
+    def _seed(self, block: Block) -> int:
+        random = np.random.default_rng([self.settings.seed, self.partitioning.blocks.index(block)])
+        return int(random.integers(2**62))
 
 
 def averaged(copies: Sequence[Common]) -> Common:
@@ -164,6 +174,8 @@ class NetworkRounds:
 
         after = table.relabelled(f"turn{turns.stop}")
         blocks |= {block: common.blocks[block] for block in small}
+        if turns.stop == self.turns and self._settings.objective == "default":
+            blocks = {block: delayed(self._trainer.revived)(block, vectors) for block, vectors in blocks.items()}
         writes = [delayed(self._trainer.write)(after, block, vectors) for block, vectors in blocks.items()]
         commons, _ = self._cluster.compute(after_each_turn, writes)
         return after, commons

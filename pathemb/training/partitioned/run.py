@@ -22,10 +22,10 @@ from pathemb.training.checkpoint import input_digests
 from pathemb.training.defaults import resolve
 from pathemb.training.partitioned.cluster import Cluster
 from pathemb.training.partitioned.folder import Folder, State, StoredTable
-from pathemb.training.partitioned.neighbours import NeighbourRounds
 from pathemb.training.partitioned.network import NetworkRounds
 from pathemb.training.partitioned.partitions import Partitioning
 from pathemb.training.partitioned.sizing import check_fits, partition_count
+from pathemb.training.partitioned.smoothing import NeighbourRounds
 from pathemb.training.trainer import Progress, Reporter, uninterrupted
 
 
@@ -130,8 +130,8 @@ class PartitionedRun:
         most_rounds = self.settings.smoothing
         probes = smoothing.probe_pairs(self._state.trained)
         table = self._table if record.smoothing_rounds else rounds.begin(self._table, self._signs)
-        while smoothing.wants_round(np.stack(list(map(table.take, probes))), record.smoothing_rounds, most_rounds):
-            table = rounds.average(table, f"round{record.smoothing_rounds}")
+        while smoothing.wants_round(table.take(probes), record.smoothing_rounds, most_rounds):
+            table = rounds.average(table, self._signs, f"round{record.smoothing_rounds}")
             record.smoothing_rounds += 1
             self._commit(table)
             self._report(Progress("Smoothing", record.smoothing_rounds, most_rounds))

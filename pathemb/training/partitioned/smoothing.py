@@ -19,6 +19,7 @@ from pathemb.graph.layout import Layout
 from pathemb.graph.metapath import hops_from
 from pathemb.threads import ThreadPool
 from pathemb.training import smoothing
+from pathemb.training.neighbours import doubts, weighted_edges
 from pathemb.training.partitioned.cluster import Cluster, Lazy, parts_of
 from pathemb.training.partitioned.folder import Folder, StoredTable, map_array, write_array
 from pathemb.training.partitioned.partitions import Block, Partitioning
@@ -56,9 +57,13 @@ class BlockSteps:
 
         return self._by_rows(centre, np.empty_like(vectors), vectors, self._is_trained(block))
 
-    def with_detail(self, block: Block, signs: StoredTable) -> Array:
+    def finished(self, block: Block, signs: StoredTable, doubts: Path) -> Array:
+        def finish(some: Array, own_signs: Array, doubt: Array) -> Array:
+            return smoothing.moved_aside(smoothing.with_detail(some, own_signs), doubt)
+
         vectors = self.table.read(block)
-        return self._by_rows(smoothing.with_detail, vectors, vectors, signs.read(block))
+        doubt = map_array(doubts)[self.table.partitioning.rows(block)]
+        return self._by_rows(finish, vectors, vectors, signs.read(block), doubt)
 
     def filled(self, block: Block, links: Sequence[Links]) -> tuple[Array, Array]:
         """The block with the mean of its trained neighbours for each untrained node that has some; and their rows."""
@@ -110,7 +115,7 @@ class NeighbourRounds:
         self._graph = graph
         self._trained = trained
         self._threads = threads
-        self._links: dict[Block, list[Lazy]] = {}
+        self._links: dict[tuple[str, bool], dict[Block, list[Lazy]]] = {}
 
     def begin(self, table: StoredTable, signs: StoredTable) -> StoredTable:
         """Centres the vectors, and writes their `signs`."""
@@ -125,22 +130,23 @@ class NeighbourRounds:
         self._cluster.compute(writes)
         return after
 
-    def average(self, table: StoredTable, label: str) -> StoredTable:
+    def average(self, table: StoredTable, signs: StoredTable, label: str) -> StoredTable:
         """One round of smoothing."""
         factors = write_array(self._folder.path / "factors.npy", smoothing.neighbour_factors(self._graph))
         for node_type in self._graph.nodes:
             steps = self._steps(table)
-            links = self._links_of(table.partitioning, node_type)
+            links = self._links_of(table.partitioning, node_type, signs)
             blocks = {block: delayed(steps.averaged)(block, own, factors) for block, own in links.items()}
             table = table.relabelled(label, [node_type])
             self._cluster.compute(_writes(table, self._centred(steps, node_type, blocks).items()))
         return table
 
     def finish(self, table: StoredTable, signs: StoredTable) -> StoredTable:
-        """Adds the `signs` back."""
+        """Adds the `signs` back, and moves the nodes with few edges aside."""
+        doubt = write_array(self._folder.path / "doubts.npy", doubts(self._graph))
         steps = self._steps(table)
         after = table.relabelled("smoothed")
-        blocks = ((block, delayed(steps.with_detail)(block, signs)) for block in table.partitioning.blocks)
+        blocks = ((block, delayed(steps.finished)(block, signs, doubt)) for block in table.partitioning.blocks)
         self._cluster.compute(_writes(after, blocks))
         return after
 
@@ -168,22 +174,33 @@ class NeighbourRounds:
         count = np.count_nonzero(self._trained[Layout(self._graph)[node_type]])
         return {block: delayed(steps.centred)(block, vectors, total, count) for block, vectors in blocks.items()}
 
-    def _links_of(self, partitioning: Partitioning, node_type: str) -> dict[Block, list[Lazy]]:
-        blocks = partitioning.blocks_of(node_type)
-        if blocks[0] not in self._links:
-            self._links |= {block: [] for block in blocks}
+    def _links_of(
+        self, partitioning: Partitioning, node_type: str, signs: StoredTable | None = None
+    ) -> dict[Block, list[Lazy]]:
+        """Each block's edges along each hop. Given the `signs`, they are weighted for smoothing."""
+        key = node_type, signs is not None
+        if key not in self._links:
+            blocks = partitioning.blocks_of(node_type)
+            self._links[key] = {block: [] for block in blocks}
             for number, _ in enumerate(hops_from(self._graph, node_type)):
-                cut = delayed(_cut_hop)(self._folder, partitioning, node_type, number)
-                kept = self._cluster.keep(parts_of(cut, len(blocks)))
-                for block, links in zip(blocks, kept, strict=True):
-                    self._links[block].append(links)
-        return {block: self._links[block] for block in blocks}
+                cut = delayed(_cut_hop)(self._folder, partitioning, node_type, number, signs)
+                for block, links in zip(blocks, self._cluster.keep(parts_of(cut, len(blocks))), strict=True):
+                    self._links[key][block].append(links)
+        return self._links[key]
 
 
-def _cut_hop(folder: Folder, partitioning: Partitioning, node_type: str, number: int) -> list[Links]:
+def _cut_hop(
+    folder: Folder, partitioning: Partitioning, node_type: str, number: int, signs: StoredTable | None
+) -> list[Links]:
     """The edges of each block of a type, along the hop with this `number`."""
-    hop = list(hops_from(folder.read_graph(), node_type))[number]
+    graph = folder.read_graph()
+    layout = Layout(graph)
+    hops = list(hops_from(graph, node_type))
+    hop = hops[number]
     matrix = hop.matrix
+    if signs and len(hops) > 1:
+        factors = smoothing.neighbour_factors(graph)[layout[hop.end]]
+        matrix = weighted_edges(hop, factors, lambda nodes: signs.take(layout[node_type].start + nodes))
     return [Links(hop.end, compact(matrix[partitioning.nodes(block)])) for block in partitioning.blocks_of(node_type)]
 
 
