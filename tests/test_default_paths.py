@@ -45,7 +45,7 @@ def test_many_words_do_not_drown_one_venue():
         USES=("Paper", "Word", np.repeat(papers, 30), random.integers(3000, size=45_000)),
     )
     keys, vectors = pathemb.train(graph, dim=32, samples=2_000_000, smoothing=8).vectors("Author")
-    assert cross_val_score(LogisticRegression(), vectors, np.array(list(keys)) % 10, cv=3).mean() > 0.9
+    assert cross_val_score(LogisticRegression(), vectors, np.array(list(keys)) % 10, cv=3).mean() > 0.97
 
 
 def test_films_with_a_rating_or_two_do_not_crowd_round_well_known_ones():

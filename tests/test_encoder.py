@@ -78,6 +78,12 @@ def test_titles_with_no_known_word_are_ranked_by_their_meaning():
     assert model.predict(k=1)["target"].to_list() == ["cook", "astronomer"]
 
 
+def test_a_saved_model_encodes_a_new_items_text(cli):
+    pathemb.train(library(), text="Paper.title", encoder=NAME, predict="Paper-Author", dim=16).save("m.pathemb")
+    ranked = cli("rank", "m.pathemb", "-f", "title=Telescopes and nebulae", "--json").json()["predictions"]
+    assert ranked[0]["target"] == "astronomer"
+
+
 def test_a_folder_serves_as_the_encoder_until_it_changes(encoder):
     folder = Path(shutil.copytree(encoding._download(NAME), "encoder"))
     graph = pathemb.load(papers(TITLES["cook"]), text="Paper.title", encoder="encoder")

@@ -208,6 +208,33 @@ def test_links_that_only_labelled_nodes_have_are_not_used(planted):
     assert model.labels.validation.systems[0].accuracy < 0.86
 
 
+def test_a_thousand_relations_give_a_bounded_number_of_paths():
+    random = np.random.default_rng(0)
+    nodes = {"Node": Keys(np.arange(100))}
+    relations = [
+        relation("Node", f"R{name}", "Node", *random.integers(100, size=(2, 9)), nodes) for name in range(1000)
+    ]
+    graph = labelled(Graph(nodes, tuple(relations)), np.arange(100) % 2, "Node", 50)
+    assert len(choose_paths(graph, known_labels(graph, "Node.area"), 20)) == 128 + 24
+
+
+def test_a_node_with_nothing_to_go_by_gets_the_common_label(planted):
+    graph, areas = planted
+    graph = labelled(graph, np.where(areas == "db", "db", "other"))
+    graph = graph.with_nodes({**graph.nodes, "Author": graph.nodes["Author"] + Keys([("a", "loner")])})
+    (row,) = pathemb.train(graph, predict="Author.area").classify([("a", "loner")], explain=True).to_dicts()
+    assert row["label"] == "other"
+    assert row["chance"] == pytest.approx(np.mean(areas[: AUTHORS // 2] != "db"))
+    assert "no path or property" in row["why"]
+
+
+def test_a_fully_labelled_graph_is_validated_and_has_no_predictions(planted):
+    model = pathemb.train(labelled(*planted, known=AUTHORS), predict="Author.area")
+    assert model.labels.validation.nodes == AUTHORS
+    assert model.classify(explain=True).is_empty()
+    assert model.predicted_labels().labels.is_empty()
+
+
 def test_named_paths_are_the_only_ones_used(planted):
     model = pathemb.train(planted[0], predict="Author.area", paths="Venue-Paper-Author")
     assert [source.path for source in model.labels.sources] == ["Author-Paper-Venue"]

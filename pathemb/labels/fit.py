@@ -6,6 +6,7 @@ scores of the other nodes into chances.
 """
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import reduce
 from typing import TypeVar
 
 import numpy as np
@@ -27,6 +28,7 @@ from pathemb.threads import ThreadPool
 Report = Callable[[str, int, int], None]  # Takes a stage's name, how much of it is done, and how much there is.
 Result = TypeVar("Result")
 
+_PRIOR_NODES = 10
 _MOST_KEPT_BYTES = 2**29  # Of weights that are kept for finding reasons. Larger ones are learned again.
 
 
@@ -65,6 +67,7 @@ def fit_labels(
     validation = _validate(views, known, scores, truth, threshold, threads) if validate else None
 
     chances, strongest = work.chances(stack)
+    _fall_back_on_shares(chances, views, known)
     predicted = decide(chances, threshold)
     predicted[known.nodes] = False
     chances[known.nodes] = known.truth
@@ -176,6 +179,16 @@ def _validate(
     baselines.append(majority_baseline(known.truth.mean(axis=0), threshold, truth))
     chances = cross_validated_chances(scores, truth, known.several, threads)
     return assess(known.labels, chances, decide(chances, threshold), truth, baselines)
+
+
+def _fall_back_on_shares(chances: Array, views: list[View], known: KnownLabels) -> None:
+    """A node that sees nothing at all gets each label's share among the labelled nodes that are like it in that.
+
+    Such nodes may be few or none, so all the labelled nodes together count as a few more of them.
+    """
+    sees_nothing = ~reduce(np.logical_or, (view.reach for view in views))
+    alike = known.truth[sees_nothing[known.nodes]]
+    chances[sees_nothing] = (alike.sum(axis=0) + _PRIOR_NODES * known.truth.mean(axis=0)) / (len(alike) + _PRIOR_NODES)
 
 
 def _shares(stack: Stack, scores: Array) -> list[float]:

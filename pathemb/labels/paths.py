@@ -1,7 +1,8 @@
 """Choosing the meta-paths to draw on. The choice sees which nodes have labels, but not what the labels are."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 
@@ -13,6 +14,8 @@ from pathemb.labels.known import KnownLabels
 
 _MOST_HOPS = 6
 _MOST_PATHS = 48
+_MOST_FIRST_HOPS = 128
+_MOST_CANDIDATES = 256  # Of each length.
 _ALWAYS_HOPS = 2  # Paths this short are taken whatever they cost.
 _LEAST_BUDGET = 6e8  # Edges walked, times the columns carried along them.
 _BUDGET_PER_EDGE = 6
@@ -44,19 +47,19 @@ def choose_paths(graph: Graph, known: KnownLabels, columns: int) -> list[Path]:
     labelled = np.zeros(len(graph.nodes[known.node_type]), bool)
     labelled[known.nodes] = True
 
-    chosen: list[Path] = []
-    candidates: list[Hops] = [(hop,) for hop in _first_hops(graph, known.node_type)]
-    for length in range(1, _MOST_HOPS + 1):
-        paths = [Path(hops, _reach(hops)) for hops in candidates]
-        paths = [path for path in paths if _is_useful(path, labelled)]
-        paths.sort(key=lambda path: (-round(path.reach.mean(), 1), path.edges))
-        candidates = []
-        for path in paths:
-            affordable = length <= _ALWAYS_HOPS or path.edges <= budget
-            if length == 1 or (affordable and len(chosen) < _MOST_PATHS):
+    chosen = _best_first([(hop,) for hop in _first_hops(graph, known.node_type)], labelled)[:_MOST_FIRST_HOPS]
+    budget -= sum(path.edges for path in chosen)
+    most = max(_MOST_PATHS, len(chosen) + _MOST_PATHS // 2)
+    latest = list(chosen)
+    for length in range(2, _MOST_HOPS + 1):
+        extensions = (hops for path in latest for hops in _extensions(graph, path.hops))
+        candidates = _best_first(islice(extensions, _MOST_CANDIDATES), labelled) if len(chosen) < most else []
+        latest = []
+        for path in candidates:
+            if len(chosen) < most and (length <= _ALWAYS_HOPS or path.edges <= budget):
                 chosen.append(path)
+                latest.append(path)
                 budget -= path.edges
-                candidates.extend(_extensions(graph, path.hops))
     return chosen
 
 
@@ -71,6 +74,12 @@ def named_paths(graph: Graph, node_type: str, patterns: Sequence[str]) -> list[P
             raise PathembError(f"The path {text!r} says nothing about {node_type} nodes. Start it at {node_type}.")
         paths.append(Path(hops, _reach(hops)))
     return paths
+
+
+def _best_first(candidates: Iterable[Hops], labelled: Array) -> list[Path]:
+    paths = (Path(hops, _reach(hops)) for hops in candidates)
+    useful = [path for path in paths if _is_useful(path, labelled)]
+    return sorted(useful, key=lambda path: (-_rough_share(path.reach), path.edges))
 
 
 def _first_hops(graph: Graph, node_type: str) -> Iterator[Hop]:
@@ -89,6 +98,11 @@ def _extensions(graph: Graph, hops: Hops) -> list[Hops]:
     if len(graph.nodes[last.end]) < few or (last.start == last.end and not last.either_way):
         return []
     return [(*hops, hop) for hop in hops_from(graph, last.end)]
+
+
+def _rough_share(marks: Array) -> float:
+    """To one significant digit, so that paths with much the same reach are told apart by their cost."""
+    return float(f"{marks.mean():.1g}")
 
 
 def _reach(hops: Hops) -> Array:

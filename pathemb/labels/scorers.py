@@ -19,6 +19,7 @@ _STEPS = 5
 _OWN_VALUES_STEPS = 30  # These walk no edges, and cost little.
 _TOLERANCE = 0.02
 _PROBES = 32
+_LEAST_UNREACHED = 10
 _LEAST_VARIANCE = 1e-8  # A view that differs less than this between nodes shows only rounding errors.
 
 
@@ -63,11 +64,16 @@ class Ridge:
         self._penalty = _PENALTY if view.hops else _OWN_VALUES_PENALTY
         self._steps = _STEPS if view.hops else _OWN_VALUES_STEPS
         self._row_scales = _row_scales(view, labelled, seed)
+        # To see nothing may be telling too, but only if enough labelled nodes show what it tells.
+        is_telling = np.count_nonzero(~view.reach[labelled]) >= _LEAST_UNREACHED
+        self._unheard = np.flatnonzero([] if is_telling else ~view.reach)
 
     def score(self, truth: Array, shown: Array) -> Scores:
         weights = self._solve(truth, shown)
         scores = self._row_scales * self._chain.pool(weights)
-        return Scores(scores - _mean(scores[self._labelled], shown), weights)
+        scores -= _mean(scores[self._labelled], shown)
+        scores[self._unheard] = 0
+        return Scores(scores, weights)
 
     def _solve(self, truth: Array, shown: Array) -> Array:
         chain = self._chain.rows(self._labelled)
