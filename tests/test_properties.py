@@ -89,6 +89,11 @@ def test_two_numbers_can_decide_a_label_together():
     assert np.mean(found["label"].to_numpy() == truth[400:]) > 0.9
 
 
+def test_four_labelled_nodes_give_no_certainty():
+    graph = items(x=[10, 20, 30, 400, 500, 600], tags=[["a", "b"], ["a"], None, ["c"], ["c", "b"], None])
+    assert pathemb.train(graph, predict="Item.tags", number="Item.x").classify()["chance"].max() < 0.95
+
+
 def test_units_and_outliers_do_not_change_the_scale():
     values = np.arange(100.0)
     np.testing.assert_allclose(scaled(values), scaled([*(values[:-1] * 1e6 - 5), 1e300]), atol=1e-5)

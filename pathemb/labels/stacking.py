@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import optimize, special
 
-from pathemb.arrays import Array, reciprocal
+from pathemb.arrays import Array
 from pathemb.threads import ThreadPool
 
 _WEIGHT_PENALTY = 10.0
@@ -19,6 +19,7 @@ _BIAS_PENALTY = 0.1
 _MOST_LABELS_FOR_PAIRS = 20
 _MOST_STEPS = 100
 _PARTS = 5
+_USUAL_SCORE = 0.2
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,8 +58,10 @@ class Stack:
 
 def fit_stack(scores: Array, truth: Array, several: bool) -> Stack:
     """Fits to held-out `scores`, an array of nodes by views by labels, and to those nodes' true labels."""
-    spreads = np.sqrt(np.einsum("nvl,nvl->v", scores, scores) / truth.size)
-    scales = np.where(spreads > 0, reciprocal(spreads), np.float32(1))
+    # One imagined node keeps a view that said next to nothing about a few others from being blown up.
+    nodes, _, labels = scores.shape
+    squares = np.einsum("nvl,nvl->v", scores, scores) / labels + _USUAL_SCORE**2
+    scales = np.sqrt((nodes + 1) / squares)
     loss = _Loss(scores * scales[:, None], truth, several)
     best = optimize.minimize(
         loss, loss.start, jac=True, method="L-BFGS-B", bounds=loss.bounds, tol=1e-5, options={"maxiter": _MOST_STEPS}
