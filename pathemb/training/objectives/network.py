@@ -20,8 +20,9 @@ from pathemb.training.sampling.pairs import Pairs, busiest_rows
 from pathemb.training.sampling.schedule import Schedule
 
 _STREAM = 0
-_LEAST_SHIFT = 1024  # A thread with fewer samples in a round costs more than it gives.
-_LEAST_RUN = 1024  # So does drawing fewer samples of a channel at once.
+_LEAST_SHARE = 8192  # A thread costs more than it gives with fewer samples in a chunk,
+_LEAST_SHIFT = 1024  # or with fewer in a round.
+_LEAST_RUN = 1024  # Drawing fewer samples of a channel at once would cost more than training them.
 _MANY_CHANNELS = 64
 _SHARED_BATCH = 100  # Every sample of a path pulls on its bias and scales, so they step by the mean of so many.
 _TRIAL = 1024  # To find the hubs, so many pairs are drawn for each thread.
@@ -65,7 +66,8 @@ class ChannelObjective(Objective):
     def schedule(self, chunk: Chunk) -> Schedule:
         """For as many threads as a chunk has work for."""
         shift = max(_LEAST_SHIFT, 4 * len(self._directions))
-        most_threads = math.isqrt(self.samples // chunk.count // shift // 2)
+        samples = self.samples // chunk.count
+        most_threads = min(math.isqrt(samples // shift // 2), samples // _LEAST_SHARE)
         threads = min(max(most_threads, 1), self._settings.threads)
         if self._schedule is None or self._schedule.threads != threads:
             self._schedule = Schedule(threads, self._hubs(threads))
