@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -12,19 +12,18 @@ import polars as pl
 import xxhash
 
 from pathemb.arrays import Array
-from pathemb.errors import PathembError, checked_count, examples
+from pathemb.errors import PathembError, checked_count
 from pathemb.features.dense import scaled_like
 from pathemb.graph import Graph, Keys
 from pathemb.graph.layout import Layout
 from pathemb.graph.matching import conform
 from pathemb.history import History, Parameter
 from pathemb.labels.model import LabelModel, PredictedLabels
-from pathemb.ranking.answers import Patterns, SomeKeys, as_frame, each, filters_of, marked, names_of
+from pathemb.ranking.answers import Patterns, SomeKeys, as_frame, filters_of
 from pathemb.ranking.explain import Prediction, Ranking
-from pathemb.ranking.index import ExactIndex
 from pathemb.ranking.linear_blend import LinearBlend
 from pathemb.ranking.method import VECTORS, Method
-from pathemb.ranking.neighbours import cosine_index, nearest, reached_from
+from pathemb.ranking.node_vectors import NodeVectors
 from pathemb.ranking.queries import Scoring
 from pathemb.ranking.ranker import Ranker
 from pathemb.report.page import write_page
@@ -39,8 +38,6 @@ from pathemb.tasks.question import Question
 from pathemb.tasks.task import Task
 from pathemb.threads import ThreadPool
 
-_ROWS_AT_ONCE = 65_536
-
 
 def fingerprint_of(table: Array) -> str:
     """Differs between any two tables of vectors."""
@@ -48,7 +45,7 @@ def fingerprint_of(table: Array) -> str:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Model:
+class Model(NodeVectors):
     """What `pathemb.train` returns.
 
     Attributes:
@@ -102,97 +99,6 @@ class Model:
         """Differs between any two models with different vectors."""
         self._check_file()
         return fingerprint_of(self.table)
-
-    def vectors(self, node_type: str) -> tuple[Keys, Array]:
-        """The keys and vectors of the trained nodes of `node_type`. A node without edges has none."""
-        node_type = self.graph.node_type(node_type)
-        table = self._own_vectors(node_type)[:, : self.dim]
-        trained = self._trained(node_type)
-        if trained.all():
-            table.flags.writeable = False
-            return self.graph.nodes[node_type], table
-        return self.graph.nodes[node_type].take(np.flatnonzero(trained)), table[trained]
-
-    def vector_count(self, node_type: str) -> int:
-        """How many nodes of `node_type` have a vector."""
-        return int(self._trained(node_type).sum())
-
-    def vector_pieces(self, node_type: str, rows: int = _ROWS_AT_ONCE) -> Iterator[tuple[Array, Array]]:
-        """The positions and vectors of the trained nodes of `node_type`, up to `rows` at a time."""
-        positions = np.flatnonzero(self._trained(node_type))
-        for start in range(0, len(positions), rows):
-            some = positions[start : start + rows]
-            yield some, self._own_vectors(node_type)[some, : self.dim]
-
-    def vector(self, node_type: str, key: Hashable) -> Array:
-        """The vector of the node with this `node_type` and `key`."""
-        node_type = self.graph.node_type(node_type)
-        return np.array(self._own_vectors(node_type)[self._position(node_type, key), : self.dim])
-
-    def matrix(self, nodes: Iterable[Hashable], node_type: str | None = None, *, missing: float | None = None) -> Array:
-        """The vectors of some nodes, as the rows of one array in the order given.
-
-        Args:
-            nodes: Keys, such as a NetworkX graph's nodes or ``range(n)``.
-            node_type: Their type. It is needed only if nodes of several types have one of the keys.
-            missing: What fills the row of a node that has no vector, such as 0 or NaN. By default that is an error.
-        """
-        wanted = Keys(nodes)
-        own_types = [name for name in self.graph.nodes if name not in self.graph.derived]
-        vectors = np.full((len(wanted), self.dim), np.nan if missing is None else missing, np.float32)
-        is_node = np.zeros(len(wanted), bool)
-        has_vector = np.zeros(len(wanted), bool)
-        for name in own_types if node_type is None else [self.graph.node_type(node_type)]:
-            found = self.graph.nodes[name].match(self.graph.spelled(name, wanted))
-            if len(twice := np.flatnonzero(is_node & (found >= 0))):
-                raise PathembError(f"Nodes of several types have the key {wanted[twice[0]]!r}. Pass a node_type.")
-            is_node |= found >= 0
-            rows = np.flatnonzero(np.append(self._trained(name), False)[found])
-            vectors[rows] = self._own_vectors(name)[found[rows], : self.dim]
-            has_vector[rows] = True
-        if missing is None and not has_vector.all():
-            lacking = examples(wanted.take(np.flatnonzero(~has_vector)))
-            raise PathembError(
-                f"The nodes {lacking} are unknown or have no edges. Pass missing=0 to get zeros for them."
-            )
-        return vectors
-
-    def similar(
-        self,
-        node_type: str,
-        key: Hashable,
-        k: int = 10,
-        *,
-        among: str | None = None,
-        exclude: Patterns = (),
-        only: SomeKeys = None,
-    ) -> list[tuple[Any, float]]:
-        """The nodes nearest to one, as pairs of a key and a cosine.
-
-        Args:
-            node_type: The node's type.
-            key: Its key.
-            k: How many to list.
-            among: Their type, if it is not the node's own.
-            exclude: Paths, such as ``Author-Paper-Author``. All that they reach from the node is left out.
-            only: The keys of the only nodes to choose among.
-        """
-        node_type = self.graph.node_type(node_type)
-        among = self.graph.node_type(among or node_type)
-        position = self._position(node_type, key)
-        exclusions = reached_from(self.graph, node_type, position, among, each(exclude))
-        exclusions = replace(exclusions, is_allowed=marked(self.graph, among, only))
-        if among not in self._cosine_indexes:
-            self._cosine_indexes[among] = cosine_index(self._own_vectors(among), self._trained(among))
-        vector = self._own_vectors(node_type)[position]
-        positions, cosines = nearest(self._cosine_indexes[among], vector, checked_count(k), exclusions)
-        return list(zip(self.graph.nodes[among].take(positions), cosines.tolist(), strict=True))
-
-    def names(self, node_type: str, keys: Iterable[Hashable]) -> list[str | None]:
-        """The name or title of each of the `keys` of `node_type`, from the `name` that the graph was loaded with."""
-        wanted = Keys(keys)
-        names = names_of(self.graph, self.graph.node_type(node_type), wanted)
-        return [None] * len(wanted) if names is None else names.to_list()
 
     def rank(
         self,
@@ -394,22 +300,9 @@ class Model:
     def _layout(self) -> Layout:
         return Layout(self.graph)
 
-    @cached_property
-    def _cosine_indexes(self) -> dict[str, ExactIndex]:
-        return {}
-
     def _trained(self, node_type: str) -> Array:
         self._check_file()
         return self.trained[self._layout[node_type]]
-
-    def _position(self, node_type: str, key: Hashable) -> int:
-        keys = self.graph.nodes[node_type]
-        position = int(keys.match(self.graph.spelled(node_type, [key]))[0])
-        if position < 0:
-            raise keys.missing(node_type, key)
-        if not self._trained(node_type)[position]:
-            raise PathembError(f"The {node_type} {key!r} is untrained: it has no edges to learn a vector from.")
-        return position
 
     def _own_vectors(self, node_type: str) -> Array:
         self._check_file()

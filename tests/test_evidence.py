@@ -230,7 +230,7 @@ class TestReasons:
             if "(BOUGHT) with" in why:
                 assert re.search(rf"\(BOUGHT\) with {len(alike)} of its users", why)
             else:
-                assert why.startswith("is linked to") or not alike
+                assert why.startswith("is linked by BOUGHT to") or not alike
 
     def test_a_target_that_no_walk_reaches_has_no_reason(self):
         graph = replace(shop(loyalty=1), relations=shop(loyalty=1).relations[:1])

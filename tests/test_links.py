@@ -9,6 +9,7 @@ import pytest
 
 import pathemb
 from pathemb import PathembError
+from pathemb.arrays import with_data
 from pathemb.tasks import question as questions
 from tests.graphs import DEMO, build, communities
 from tests.shops import pairs_of, shop, taste
@@ -167,6 +168,15 @@ def test_a_path_that_joins_too_many_pairs_is_refused(bibliography, monkeypatch):
     monkeypatch.setattr(questions, "MOST_PATH_LINKS", 100_000)
     with pytest.raises(PathembError, match=r"joins up to .* pairs, and the limit is 100,000"):
         pathemb.train(bibliography, predict="Paper-Venue-Paper")
+
+
+def test_weights_of_any_size_give_chances():
+    graph = shop(users=200)
+    bought = graph.relations[0]
+    weights = 10.0 ** np.random.default_rng(0).uniform(-30, 30, len(bought))
+    graph = replace(graph, relations=(replace(bought, matrix=with_data(bought.matrix, weights)),))
+    model = pathemb.train(graph, predict="User-Product", **QUICK)
+    assert model.predict(model.items(), 3)["score"].is_between(0, 1).sum() == 600
 
 
 def test_a_graph_too_small_to_validate_still_ranks():

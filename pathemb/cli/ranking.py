@@ -77,6 +77,8 @@ def rank(
     if features:
         frame = _rank_one(model, features, k, choices, messages)
     elif items:
+        if not model.ranker.task.features:
+            raise PathembError("This model ranks by links alone. List new items' links in a table, and pass --source.")
         listed = read_items(model.graph, model.ranker.task, items, candidates)
         if listed.skipped_features:
             messages.append(f"Skipped {listed.skipped_features:,} unknown features.")

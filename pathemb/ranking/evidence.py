@@ -22,7 +22,7 @@ from pathemb.arrays import (
 from pathemb.kernels.walks import MEASURES, Edges, Frontier, compare
 from pathemb.ranking.paths import Path, Schema, Step
 from pathemb.ranking.similarity import Similarity
-from pathemb.ranking.walks import Walker, frontier_of, rows_as_edges
+from pathemb.ranking.walks import Walker, frontier_of, in_units, rows_as_edges
 from pathemb.tasks.exclusions import Exclusions, own_nodes
 from pathemb.tasks.question import Question
 from pathemb.tasks.task import Task
@@ -163,9 +163,9 @@ class Walks:
         recency = None
         if step.source == "features":
             rows = self._items.features.get(step.end, empty(count, 0))
-            rows = with_data(rows, rows.data / step.unit)
+            rows = in_units(rows, step.unit)
         else:
-            rows = with_data(self._items.labels, self._items.labels.data / step.unit)
+            rows = in_units(self._items.labels, step.unit)
             if (stored := self._evidence.link_recency) is not None:
                 recency = values_at(compact(self._own @ stored), rows)
                 recency[recency == 0] = 1  # A target that came with the question is as recent as can be.

@@ -10,12 +10,13 @@ from pathemb.kernels.walks import Edges, Frontier, Tally
 from pathemb.tasks.exclusions import Exclusions
 
 _DAMPING = 0.25  # Overlap falls with this power of the degree at each end of an edge.
+_WIDEST = 1e4
 _NO_VALUES = np.empty(0, np.float32)
 
 
 def damped_edges(matrix: Matrix, recency: Array | None, fanout: int) -> Edges:
     """A matrix's edges. A hub keeps the `fanout` that weigh most, but is damped as the hub that it is."""
-    matrix = with_data(matrix, matrix.data / mean_weight(matrix)) if matrix.data.max(initial=1) != 1 else matrix
+    matrix = in_units(matrix, mean_weight(matrix))
     arriving = np.bincount(matrix.indices, matrix.data, matrix.shape[1])
     entering = (np.where(arriving > 0, arriving, 1) ** -_DAMPING).astype(np.float32)
     edges = rows_as_edges(matrix, recency, entering)
@@ -43,6 +44,13 @@ def within_fanout(matrix: Matrix, fanout: int, worth: Callable[[slice], Array]) 
 def mean_weight(matrix: Matrix) -> np.float32:
     """Weights are divided by this, so that their unit does not matter."""
     return np.float32(matrix.data.mean(dtype=np.float64) if matrix.nnz else 1)
+
+
+def in_units(matrix: Matrix, unit: np.float32) -> Matrix:
+    """The weights as multiples of `unit`, within a range in which the product of a few fits a float."""
+    if unit == 1 and (matrix.data == 1).all():
+        return matrix
+    return with_data(matrix, np.clip(matrix.data / np.float64(unit), 1 / _WIDEST, _WIDEST))
 
 
 def rows_as_edges(matrix: Matrix, recency: Array | None, entering: Array) -> Edges:

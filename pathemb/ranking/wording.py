@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from pathemb.arrays import Array
 from pathemb.graph import Graph
-from pathemb.graph.metapath import pattern, reverse
+from pathemb.graph.metapath import reverse
 from pathemb.ranking.paths import Path, Step
 
 _MOST_NAMED = 3
@@ -70,8 +70,8 @@ def _opening(step: Step, end: str) -> str:
         return f"shares {shared} with {end}"
     direction = _direction(step)
     if direction == "linking to":
-        return f"{verb} {end}" if (verb := _verb(step)) else f"links to {end} by {_relation(step)}"
-    return f"is {direction} {end} by {_relation(step)}"
+        return f"{verb} {end}" if (verb := _verb(step)) else f"links by {_relation(step)} to {end}"
+    return f"is linked by {_relation(step)} {'from' if direction == 'linked from' else 'to'} {end}"
 
 
 def _clauses(steps: Sequence[Step], stops: Sequence[Array]) -> str:
@@ -122,10 +122,10 @@ def _direction(step: Step) -> str:
 
 
 def _relation(step: Step) -> str:
-    """The name of a step's relation, or the pattern of its path."""
+    """The name of a step's relation, or of each on its path."""
     if step.source == "features":
         return " or ".join(hop.relation.name for hop in step.question.features if hop.end == step.end)
-    return step.hops[0].relation.name if len(step.hops) == 1 else pattern(step.hops)
+    return step.hops[0].relation.name if len(step.hops) == 1 else " and ".join(hop.relation.name for hop in step.hops)
 
 
 def _listed(graph: Graph, node_type: str, nodes: Array) -> str:

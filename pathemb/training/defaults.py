@@ -94,7 +94,7 @@ def _check_learnable(task: Task, settings: Settings) -> None:
             f"{remedy}"
         )
     if settings.task_loss != "softmax":
-        raise PathembError(f"The loss {settings.task_loss} learns from features alone. Use softmax. Or else: {remedy}")
+        raise PathembError(f"The loss {settings.task_loss} learns from features alone, unlike softmax. {remedy}")
 
 
 def _negatives(task: Task) -> int:
