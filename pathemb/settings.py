@@ -73,13 +73,11 @@ class _Plain(_Record):
     normalize_paths: bool = True
     scale_rate: Amount = 0.0
 
-    task_rate: Amount = 0.1
     task_l2: Amount = 0.0
     task_base_degree: Amount = 1.0
     ignore_feature_weights: bool = False
     network_share: Share = 0.8
     listed_negative_share: Share = 0.0
-    temperature: Annotated[float, Field(ge=0.04)] = 0.1
     own_weight: Amount = 2.0
     recency: Annotated[float, Field(ge=0, le=20)] = 2.0
 
@@ -106,6 +104,8 @@ class Settings(_Plain):
     smoothing: Annotated[int, Field(ge=0, le=100)] | None = None
     task_loss: TaskLoss | None = None
     passes: Count | None = None
+    task_rate: Amount | None = None
+    temperature: Annotated[float, Field(ge=0.04)] | None = None
     task_negatives: Annotated[int, Field(ge=1, le=65536)] | None = None
     type_rate: Amount | None = None
     target_bias_rate: Amount | None = None
@@ -132,6 +132,8 @@ class ResolvedSettings(_Plain):
     smoothing: int
     task_loss: TaskLoss
     passes: int = 0
+    task_rate: float = 0.1
+    temperature: float = 0.1
     task_negatives: int = 128
     type_rate: float = 0.0
     target_bias_rate: float = 0.0

@@ -62,6 +62,8 @@ def _task_defaults(graph: Graph, task: Task, settings: Settings) -> Settings:
     if settings.smoothing:
         raise PathembError("Smoothing would undo what the task learns. Leave out either the setting or the task.")
     if settings.task_loss == "softmax":
+        if not task.features:
+            settings = _for_links_alone(task, settings)
         return settings.filled(
             dim=256,
             paths=(),
@@ -74,12 +76,18 @@ def _task_defaults(graph: Graph, task: Task, settings: Settings) -> Settings:
             type_rate=0.02,
             target_bias_rate=0.1,
         )
+    rate = ResolvedSettings.model_fields["task_rate"].default if settings.task_rate is None else settings.task_rate
     return settings.filled(
-        paths=_each_relation(graph),
-        network_rate=settings.task_rate,
-        type_rate=settings.task_rate / 100,
-        target_bias_rate=settings.task_rate / 100,
+        paths=_each_relation(graph), network_rate=rate, type_rate=rate / 100, target_bias_rate=rate / 100
     )
+
+
+def _for_links_alone(task: Task, settings: Settings) -> Settings:
+    """The more targets there are, the wider the range of scores that tells them apart. A long run takes small steps."""
+    temperature = np.clip(0.85 / math.log(1 + task.labels.shape[1]), 0.07, 0.15)
+    passes = settings.passes or most_passes(task)
+    rate = np.clip(0.1 * math.sqrt(10 / passes), 0.05, 0.1)
+    return settings.filled(temperature=round(temperature, 3), task_rate=round(rate, 3), task_noise_power=0.65)
 
 
 def _check_learnable(task: Task, settings: Settings) -> None:

@@ -36,6 +36,7 @@ from pathemb.training.sampling.paths import alias_table
 BATCH = 256
 _LEAST_SLICE = 32
 _SHOWN = 0.7  # The share of an item's targets that predict the others.
+_BUSY_ITEM_DAMPING = 0.3
 _AS_NEW = 0.5  # The share of draws in which an item with features is shown none.
 _ITEMS_AT_ONCE = 16_384
 _ROWS_AT_ONCE = 1024
@@ -104,6 +105,8 @@ class SoftmaxObjective(RankingObjective):
         ]
 
     def focus(self, weights: Array) -> None:
+        if not self._features:  # Or the items with most links would have nearly all the say.
+            weights = weights * np.maximum(row_counts(self.task.labels), 1) ** -_BUSY_ITEM_DAMPING
         self._cumulative = np.cumsum(np.where(self.task.item_weights > 0, weights, 0), dtype=np.float64)
 
     def initialise(self, table: Array, fresh: Array, threads: ThreadPool) -> None:
