@@ -19,7 +19,8 @@ _STEPS = 200
 _ITEMS_PER_STEP = 32
 _RATE = 0.01
 _LEAST_DECAY = 0.01
-_DECAY_OF_ONE_ITEM = 80.0  # The fewer items there are to learn from, the more the weights are held back.
+_DECAYS_OF_ONE_ITEM = (25.0, 100.0)  # The fewer items there are to learn from, the more the weights are held back.
+_PLENTY = 2500  # With so many items, the weakest decay is enough.
 _LEAST_SPREAD = 0.05  # A signal that is nearly always zero must not be blown up.
 _ROWS_AT_ONCE = 32_768
 
@@ -60,27 +61,36 @@ def fit_network(
     true_counts = labelled.sum(axis=1)
     wanted = labelled.data * reciprocal(true_counts)[row_numbers(labelled)]
     lists = Lists(labelled.indptr, signals, wanted.astype(np.float32), offsets)
-    networks: dict[int, Network] = {}
-    logits = np.empty(labelled.nnz, np.float32)
+    decays = _DECAYS_OF_ONE_ITEM if len(folds) < _PLENTY else _DECAYS_OF_ONE_ITEM[:1]
+    networks: dict[tuple[int, int], Network] = {}
+    logits = np.empty((len(decays), labelled.nnz), np.float32)
 
-    def fit(fold: int) -> None:
+    def fit(job: int) -> None:
+        trial, fold = divmod(job, FOLDS)
         others = np.flatnonzero((folds != fold) & (true_counts > 0))
-        networks[fold] = _descend(lists, others if len(others) else np.arange(len(folds)), [seed, fold])
+        items = others if len(others) else np.arange(len(folds))
+        networks[trial, fold] = _descend(lists, items, max(decays[trial] / len(items), _LEAST_DECAY), [seed, fold])
         is_own = np.repeat(folds == fold, row_counts(labelled))
-        logits[is_own] = _logits(networks[fold], signals[is_own])
+        logits[trial, is_own] = _logits(networks[trial, fold], signals[is_own])
 
-    threads.run(fit, FOLDS)
-    parts = [networks[fold] for fold in range(FOLDS)]
+    threads.run(fit, len(decays) * FOLDS)
+    best = int(np.argmin([_loss(lists, row_numbers(labelled), each) for each in logits]))
+    parts = [networks[best, fold] for fold in range(FOLDS)]
     hidden = np.hstack([part.hidden for part in parts]) * scales[:, None]
     hidden[-1] -= means @ hidden
     linear = np.mean([part.linear for part in parts], axis=0) * scales
-    return Network(linear, hidden, np.concatenate([part.output for part in parts]) / FOLDS), logits
+    return Network(linear, hidden, np.concatenate([part.output for part in parts]) / FOLDS), logits[best]
 
 
 def _logits(network: Network, signals: Array) -> Array:
     out = np.empty(len(signals), np.float32)
     find_logits(network, signals, aligned(len(network.output)), out)
     return out
+
+
+def _loss(lists: Lists, rows: Array, logits: Array) -> float:
+    odds = np.exp(np.clip(logits + lists.offsets, -300, 300, dtype=np.float64))
+    return float(-np.sum(lists.wanted * np.log(odds / np.bincount(rows, odds)[rows])))
 
 
 def _standardise(signals: Array, threads: ThreadPool) -> tuple[Array, Array]:
@@ -100,7 +110,7 @@ def _standardise(signals: Array, threads: ThreadPool) -> tuple[Array, Array]:
     return means, scales
 
 
-def _descend(lists: Lists, items: Array, seed: list[int]) -> Network:
+def _descend(lists: Lists, items: Array, decay: float, seed: list[int]) -> Network:
     """Adam, with weight decay and a rate that falls to zero."""
     random = np.random.default_rng(seed)
     width = lists.signals.shape[1]
@@ -111,7 +121,6 @@ def _descend(lists: Lists, items: Array, seed: list[int]) -> Network:
     longest = int(np.diff(lists.indptr).max())
     units = aligned(longest, _UNITS)
     odds = aligned(longest)
-    decay = max(_DECAY_OF_ONE_ITEM / len(items), _LEAST_DECAY)
     momentum = np.zeros_like(weights)
     squares = np.zeros_like(weights)
     for step, batch in enumerate(random.choice(items, (_STEPS, _ITEMS_PER_STEP)), 1):

@@ -20,6 +20,7 @@ from pathemb.arrays import (
     with_data,
 )
 from pathemb.kernels.walks import MEASURES, Edges, Frontier, compare
+from pathemb.ranking.overlaps import Overlaps
 from pathemb.ranking.paths import Path, Schema, Step
 from pathemb.ranking.similarity import Similarity
 from pathemb.ranking.walks import Walker, frontier_of, in_units, rows_as_edges
@@ -38,8 +39,9 @@ _TIME_STEPS = 16  # A gap in time is counted in such parts of the span of the kn
 class Evidence:
     """A question's graph, ready to be walked. Each index is built on first use."""
 
-    def __init__(self, question: Question) -> None:
+    def __init__(self, question: Question, overlaps: Overlaps | None = None) -> None:
         self.question = question
+        self.overlaps = overlaps
         self.schema = Schema(question)
         self.similarity = Similarity(question)
         self.most_nodes = max(map(len, question.graph.nodes.values()))
@@ -49,6 +51,8 @@ class Evidence:
         steps = list(dict.fromkeys(step for path in paths for step in path if "edges" not in vars(step)))
         threads.run(lambda number: steps[number].edges, len(steps))
         self.similarity.prepare()
+        if self.overlaps:
+            self.overlaps.prepare()
         self.target_signals  # noqa: B018
 
     @cached_property
@@ -132,6 +136,10 @@ class Walks:
             gaps *= _TIME_STEPS / (np.ptp(question.timeline) or 1)
             signals["time between"] = np.arcsinh(gaps)
             signals["same time"] = gaps == 0
+        if overlaps := self._evidence.overlaps:
+            with ThreadPool(1) as thread:
+                found = overlaps.direct(self._items.features, pairs, thread)
+            signals |= dict(zip((f"tf-idf {name}" for name in found.names), found.values.T, strict=True))
         return signals | self._evidence.similarity.signals(self._items, self._own, pairs)
 
     def frontier(self, path: Path, following: Step) -> Frontier:

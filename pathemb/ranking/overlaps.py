@@ -1,7 +1,7 @@
-"""The signals that the blend of file format 1 weighs.
+"""TF-IDF cosines between an item and a target's items, which are exact for every pair of a shortlist.
 
 There is a path item-Feature-item-target for each type of feature, a path item-item-target where items link to each
-other, and a path from the item's likely targets through their other items to the target.
+other, and, for the blend of file format 1, a path from the item's likely targets through their other items.
 """
 
 from collections.abc import Mapping
@@ -60,6 +60,11 @@ class Overlaps:
         self._own = task.own_nodes(graph.nodes)
         self._counts = column_counts(task.labels)
         self._weights = task.item_weights
+
+    def prepare(self) -> None:
+        """Builds the indexes of `direct`, before threads come to share them."""
+        for name in ("_items", "_profiles", "_priors"):
+            getattr(self, name)
 
     def linked_targets(self, features: Mapping[str, Matrix], count: int) -> Matrix:
         """For each item and target, how many of the target's items it links to."""

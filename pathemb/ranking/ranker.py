@@ -116,7 +116,8 @@ class Ranker:
 
     @cached_property
     def evidence(self) -> Evidence:
-        return Evidence(self.question)
+        has_profiles = self.task.features and not self.question.is_within_type
+        return Evidence(self.question, self._overlaps if has_profiles else None)
 
     @cached_property
     def baselines(self) -> Baselines:

@@ -41,8 +41,8 @@ def network_budget(graph: Graph) -> int:
 
 
 def most_passes(task: Task) -> int:
-    """Many items need few passes."""
-    return max(min(40, 10_000_000 // len(task.labelled)), 4)
+    """Many items need few passes. Items without features show other targets each time, and go on gaining."""
+    return max(min(40 if task.features else 64, 10_000_000 // len(task.labelled)), 4)
 
 
 def _with_task(graph: Graph, settings: Settings) -> tuple[Task | None, Settings]:
