@@ -127,6 +127,14 @@ def test_a_model_that_loses_to_a_baseline_ranks_by_it_and_says_so(monkeypatch):
     assert pathemb.evaluate(model, everything)["groups"]["known"]["lead"]["mean"] == pytest.approx(0, abs=0.002)
 
 
+def test_a_model_that_ranks_by_a_baseline_still_ranks_targets_without_links():
+    model = pathemb.train(shop(unsold=20), predict="User-Product", **QUICK)
+    counting = replace(model.method.for_known, system="neighbourhood counts")
+    model = replace(model, method=replace(model.method, for_known=counting))
+    found = model.predict(model.items(keys=["u3"]), 2, only=[f"p{n}" for n in range(280, 300)])
+    assert set(found["target"]) == {"p283", "p293"}
+
+
 def test_the_report_says_whether_the_model_beats_the_best_baseline(model, cli):
     model.save("m.pathemb")
     assert "On new items, the model beats the best baseline, tf-idf" in " ".join(cli("report", "m.pathemb").out.split())

@@ -41,7 +41,7 @@ from pathemb.ranking.method import BLENDED, VECTORS, Method
 from pathemb.ranking.overlaps import Overlaps
 from pathemb.ranking.paths import Path
 from pathemb.ranking.queries import QueryEncoder, Scoring
-from pathemb.ranking.scorers import BlendScorer, Scorer, SignalFinder, VectorScorer
+from pathemb.ranking.scorers import BlendScorer, Scorer, SignalFinder, VectorScorer, WithColdTargets
 from pathemb.settings import ResolvedSettings
 from pathemb.tasks.building import question_of
 from pathemb.tasks.exclusions import Filters
@@ -214,7 +214,10 @@ class Ranker:
         def ranked(rows: Array, system: str, calibration: Array | None) -> Matrix:
             def batch(places: Array, threads: ThreadPool) -> Matrix:
                 some = items.take(rows[places])
-                return rank(some, rows[places], self._scorer(system, some, threads), calibration)
+                scorer = self._scorer(system, some, threads)
+                if system in BASELINES and calibration is not None:
+                    scorer = WithColdTargets(scorer, self.vector_scorer(some, threads), self.baselines.counts == 0)
+                return rank(some, rows[places], scorer, calibration)
 
             self._prepare(system, threads)
             return stacked(in_batches(len(rows), batch, threads, pairs_each))

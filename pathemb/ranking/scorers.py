@@ -15,6 +15,8 @@ from pathemb.tasks.exclusions import Exclusions
 from pathemb.tasks.task import Task
 from pathemb.threads import ThreadPool
 
+_NUDGE = 0.1
+
 
 class Scorer(Protocol):
     """Made for one batch of items, and used by one thread."""
@@ -95,3 +97,22 @@ class BlendScorer:
     def logits(self, pairs: Matrix, is_listed: Array) -> Array:
         named = self._finder.named_signals(pairs, is_listed)
         return self._blend.logits(self._finder.signals(pairs, is_listed, named, self._blend.signals))
+
+
+class WithColdTargets:
+    """A baseline that a model ranks by. Counts cannot tell targets without links apart, so the vectors do."""
+
+    def __init__(self, baseline: Scorer, vectors: VectorScorer, is_cold: Array) -> None:
+        self._baseline = baseline
+        self._vectors = vectors
+        self._is_cold = is_cold
+
+    def shortlist(self, exclusions: Exclusions, size: int) -> Matrix:
+        counted = self._baseline.shortlist(exclusions, size)
+        if not self._is_cold.any():
+            return counted
+        return compact(ones_like(counted) + ones_like(self._vectors.shortlist(exclusions.within(self._is_cold), size)))
+
+    def logits(self, pairs: Matrix, is_listed: Array) -> Array:
+        nudges = np.where(self._is_cold[pairs.indices], np.tanh(self._vectors.logits(pairs, is_listed) / 20), 0)
+        return np.asarray(self._baseline.logits(pairs, is_listed) + _NUDGE * nudges)
