@@ -20,7 +20,7 @@ for variable in [name for name in os.environ if name.startswith("NEO4J_")]:
 
 def pytest_collection_modifyitems(items):
     for item in items:
-        is_on_a_server = {"server_url", "new_server", "browser", "cluster"} & set(item.fixturenames)
+        is_on_a_server = {"server_url", "new_server", "browser", "client"} & set(item.fixturenames)
         if is_on_a_server or "neo4j" in item.name or item.path.name == "test_docs.py":
             item.add_marker(pytest.mark.slow)
 

@@ -113,6 +113,7 @@ def test_one_clear_error_and_nothing_lost(cli, model, arguments, words):
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
 
 
+@pytest.mark.slow
 def test_in_a_terminal_there_is_live_progress_and_names_stay_text():
     names = ["[bold]x[/]", "\x1b[2Jy", ":smile:"]
     pathemb.convert(nx.complete_graph(names), "g.json")
@@ -146,6 +147,7 @@ except SystemExit: print([name for name in ("numpy", "numba", "polars", "scipy")
     ).split() == ["--predict", "--predictions", "[]"]
 
 
+@pytest.mark.slow
 def test_a_read_only_install_with_no_home(python, tmp_path):
     # Files stand where the cache folders would go, which stops even root from making them.
     shutil.copytree(Path(pathemb.__file__).parent, "pathemb", ignore=shutil.ignore_patterns("__pycache__"))

@@ -253,6 +253,7 @@ def test_a_venue_of_100000_papers_costs_only_its_edges():
     assert peak < 400 * graph.edge_count and len(model.vectors("Paper")[0]) == 100_000
 
 
+@pytest.mark.slow
 def test_no_bad_read_with_bounds_checks_on(python, tmp_path):
     code = """
 import networkx as nx, pathemb

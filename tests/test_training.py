@@ -80,6 +80,7 @@ def test_the_original_objective_learns_the_task(bibliography, loss):
 
 
 @pytest.mark.parametrize("threads", [1, 3])
+@pytest.mark.slow
 def test_one_seed_gives_the_same_bytes_in_two_processes(python, threads):
     code = f"""
 import hashlib, pathemb, pathlib

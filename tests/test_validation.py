@@ -98,9 +98,7 @@ def test_random_authorship_scores_at_chance(objective, time):
     )
     graph = replace(graph, relations=(wrote, mirrored(wrote, "BY"), *graph.relations[1:]))
     paths = ["(Paper)-[BY]->(Author)", "(Author)-[WROTE]->(Paper)-[title]->(Word)"]
-    model = pathemb.train(
-        graph, predict="(Paper)<-[WROTE]-(Author)", paths=paths, objective=objective, dim=32, passes=8
-    )
+    model = pathemb.train(graph, predict="(Paper)<-[WROTE]-(Author)", paths=paths, objective=objective, dim=32)
     for measures in model.describe()["validation"]["systems"].values():
         assert measures["recall@10"]["mean"] < 10 / 498 + 0.025
 
@@ -111,6 +109,7 @@ def assert_only_the_planted_path_is_kept(search):
     assert {"(Engineer)-[LIKES]->(Hobby)", "(Engineer)-[SITS]->(Desk)"} < {row["path"] for row in search["rows"]}
 
 
+@pytest.mark.slow
 def test_the_search_keeps_the_planted_path_and_its_choice_can_be_reused(cli):
     pathemb.convert(help_desk(), "desk.pathemb")
     train = "train", "desk.pathemb", "--predict", "Ticket-Engineer", "--dim", 32, "--json"
@@ -122,6 +121,7 @@ def test_the_search_keeps_the_planted_path_and_its_choice_can_be_reused(cli):
     assert recall[0] > recall[1]
 
 
+@pytest.mark.slow
 def test_the_search_runs_on_a_dask_cluster(cli):
     distributed = pytest.importorskip("distributed")
     pathemb.convert(help_desk(), "desk.pathemb")

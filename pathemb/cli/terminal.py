@@ -34,7 +34,7 @@ def print_sections(shown: Iterable[Section], console: Console | None = None) -> 
         for number, column in enumerate(section.columns):
             table.add_column(literal(column), justify="right" if number in section.figures else "left", overflow="fold")
         for row in section.rows:
-            table.add_row(*(literal(cell, "green" * cell.endswith(" *")) for cell in row))
+            table.add_row(*(literal(cell, "green" if cell.endswith(" *") else "") for cell in row))
         console.print(literal(section.title, "bold cyan"), table)
         console.print(literal(section.note, "dim"), end="\n\n" if section.note else "\n")
 
@@ -57,6 +57,7 @@ def of_written(written: "Written", *earlier: str) -> dict[str, Any]:
 
 @contextmanager
 def working(text: str) -> Iterator[None]:
+    """Shows a spinner in a terminal while the block runs."""
     with Console(stderr=True, quiet=not sys.stderr.isatty()).status(literal(text)):
         yield
 
@@ -71,16 +72,20 @@ class _Dashboard(bars.Progress):
 
 @contextmanager
 def live_progress() -> Iterator["Reporter"]:
+    """Yields what shows progress in a terminal, and nothing anywhere else."""
+    if not sys.stderr.isatty():
+        yield lambda _: None
+        return
     columns = "{task.description}", bars.BarColumn(), "{task.fields[rate]}", bars.TimeRemainingColumn(), "left"
     stages: dict[str, bars.TaskID] = {}
-    with _Dashboard(*columns, console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()) as board:
+    with _Dashboard(*columns, console=Console(stderr=True), transient=True) as board:
 
         def report(progress: "Progress") -> None:
             if progress.stage not in stages:
                 for earlier in stages.values():
                     board.update(earlier, visible=False)
                 stages[progress.stage] = board.add_task(progress.stage, rate="")
-            rate = f"{progress.samples_per_second:,.0f} samples/s" * bool(progress.samples_per_second)
+            rate = f"{progress.samples_per_second:,.0f} samples/s" if progress.samples_per_second else ""
             board.update(stages[progress.stage], completed=progress.done, total=progress.total or None, rate=rate)
             board.losses = progress.losses
 
