@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 
 import pathemb
+from benchmarks.graphs import skewed
 from pathemb import PathembError
 from pathemb.arrays import unit_rows
 from pathemb.settings import Settings
@@ -110,7 +111,7 @@ def test_the_buckets_of_a_tournament_get_each_pair_by_its_weight(tmp_path):
     for bucket, channels in zip(buckets, Dealer(partitioning, buckets, 5).deal(path, 600_000, [0]), strict=True):
         rows = np.concatenate([partitioning.rows(block) for block in partitioning.layout(bucket)])
         for channel in channels:
-            pairs = rows[channel.direction.sampler.pairs + channel.direction.firsts]
+            pairs = rows[channel.direction.sampler.pairs]
             found.update(map(tuple, pairs.tolist()))
     expected = {(user, 300 + user % 3): 300_000 * weight / weights.sum() for user, weight in enumerate(weights)}
     expected |= {(shop, user): count for (user, shop), count in expected.items()}
@@ -155,6 +156,13 @@ def test_it_trains_the_budget(undisturbed):
 
 def test_training_alone_finds_them_too(client):
     assert same_group_share(train(client, communities(), smoothing=0, samples=2_000_000)) > 0.95
+
+
+def test_the_partitions_leave_no_mark_where_there_is_little_to_learn(client):
+    """Unit vectors that span all 16 directions have a mean squared cosine of 1/16."""
+    _, vectors = train(client, skewed(50_000), smoothing=0, samples=1_300_000).vectors("Paper")
+    units = unit_rows(vectors - vectors.mean(axis=0))
+    assert np.square(units[:1000] @ units[1000:2000].T).mean() < 1.3 / 16
 
 
 def test_a_small_type_learns_in_every_bucket(client):

@@ -133,7 +133,9 @@ class NetworkRounds:
         self._cluster = cluster
         self._partitioning = partitioning
         self._settings = settings
-        self._trainer = BucketTrainer(partitioning, settings)
+        copies = partitioning.count // 2  # Averaging so many divides each step of the paths' parameters by as much.
+        rates = {"path_bias_rate": copies * settings.path_bias_rate, "scale_rate": copies * settings.scale_rate}
+        self._trainer = BucketTrainer(partitioning, settings.changed(**rates))
         self._node_count = sum(partitioning.sizes.values())
         self.turns = turn_count(self._node_count, settings.samples, partitioning.count)
 

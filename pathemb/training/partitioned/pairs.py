@@ -1,7 +1,7 @@
 """Drawing a round's pairs with the ordinary samplers, and sorting them into its buckets.
 
-Each pair takes its negatives from its target's partition. Over all buckets, a node then meets negatives from the whole
-graph, as on one machine.
+A pair takes its negatives from both partitions of its bucket. Most pairs join the two. If most negatives did so as
+well, the loss would fall when the partitions turn away from each other, and that would swamp what the nodes learn.
 """
 
 from collections.abc import Iterator, Sequence
@@ -133,21 +133,24 @@ class Dealer:
     def _channels(
         self, way: Way, bucket: Bucket, pairs: list[Array], negatives: list[Array], random: np.random.Generator
     ) -> Iterator[Channel]:
-        """A channel for each of a bucket's cells that has pairs."""
+        """A channel for each of a bucket's cells that has pairs. Their places become rows of its table."""
         layout = self.partitioning.layout(bucket)
-        negatives_in = {bucket.low: negatives[0], bucket.high: negatives[-1]}
+
+        def first_row(node_type: str, partition: int) -> int:
+            return layout[self.partitioning.block(node_type, partition)].start
+
         for listed, (source, target) in zip(pairs, product((bucket.low, bucket.high), repeat=2), strict=True):
-            if not len(listed):
-                continue
-            source_rows = layout[self.partitioning.block(way.source_type, source)]
-            target_rows = layout[self.partitioning.block(way.target_type, target)]
-            drawn = negatives_in[target] if len(negatives_in[target]) else listed
+            listed[:, 0] += first_row(way.source_type, source)
+            listed[:, 1] += first_row(way.target_type, target)
+        lows = negatives[0][:, 1:] + first_row(way.target_type, bucket.low)
+        highs = negatives[-1][:, 1:] + first_row(way.target_type, bucket.high)
+        drawn = np.concatenate([lows, highs])
+        for listed in filter(len, pairs):
             direction = way.channel.direction._replace(
                 sampler=Listed(listed),
                 reverse=False,
-                negatives=drawn[:, 1:].copy(),
-                targets=target_rows.stop - target_rows.start,
-                firsts=np.array([source_rows.start, target_rows.start]),
+                negatives=drawn if len(drawn) else listed[:, 1:].copy(),
+                firsts=np.zeros(2, np.int64),
             )
             crowding = _crowding(listed, random)
             yield way.channel._replace(direction=direction, log_share=np.log(len(listed)), crowding=crowding)
