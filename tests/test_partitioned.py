@@ -158,11 +158,12 @@ def test_training_alone_finds_them_too(client):
     assert same_group_share(train(client, communities(), smoothing=0, samples=2_000_000)) > 0.95
 
 
-def test_the_partitions_leave_no_mark_where_there_is_little_to_learn(client):
-    """Unit vectors that span all 16 directions have a mean squared cosine of 1/16."""
-    _, vectors = train(client, skewed(50_000), smoothing=0, samples=1_300_000).vectors("Paper")
+def test_the_partitions_leave_no_mark_where_there_is_little_to_learn(client, monkeypatch):
+    """Unit vectors that span all 32 directions have a mean squared cosine of 1/32."""
+    monkeypatch.setattr("pathemb.training.partitioned.network.turn_count", lambda *_: 6)  # As on a large graph.
+    _, vectors = train(client, skewed(200_000), dim=32, smoothing=0, samples=5_200_000).vectors("Paper")
     units = unit_rows(vectors - vectors.mean(axis=0))
-    assert np.square(units[:1000] @ units[1000:2000].T).mean() < 1.3 / 16
+    assert np.square(units[:1000] @ units[1000:2000].T).mean() < 2 / 32
 
 
 def test_a_small_type_learns_in_every_bucket(client):

@@ -15,7 +15,7 @@ _MOST_PARTITIONS = 128
 _LEAST_NODES_PER_SLOT = 256
 _LEAST_TURNS = 6  # The learning rate falls only between turns.
 _SAMPLES_PER_NODE = 16  # In a turn. Fewer would not pay for moving the node's vector.
-_LEAST_SAMPLES = 1_000_000
+_LEAST_SAMPLES = 100_000
 
 # Dask spills once a worker's memory is 70% full, and stops the worker at 95%. What a task takes must fit in between.
 _TASK_SHARE = 0.2
