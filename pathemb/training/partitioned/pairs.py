@@ -137,7 +137,7 @@ class Dealer:
         layout = self.partitioning.layout(bucket)
 
         def first_row(node_type: str, partition: int) -> int:
-            return layout[self.partitioning.block(node_type, partition)].start
+            return int(layout[self.partitioning.block(node_type, partition)].start)
 
         for listed, (source, target) in zip(pairs, product((bucket.low, bucket.high), repeat=2), strict=True):
             listed[:, 0] += first_row(way.source_type, source)
