@@ -107,6 +107,8 @@ class Keys:
         write the key 7 as "7". Two different keys never find the same node.
         """
         wanted = Keys(keys)
+        if not len(wanted):
+            return np.empty(0, np.int32)
         if self._alike(wanted):
             return self.find(wanted)
         if pl.Object not in (self.series().dtype, wanted.series().dtype):

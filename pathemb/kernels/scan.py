@@ -92,8 +92,10 @@ def keep_best_of_one(
                     continue
             else:
                 fetch(table, min(row + 4, last - 1) * width, width)
+            if not permits(rules, 0, row):  # Such rows never raise the floor, so all of them would be read in full.
+                continue
             score = scale[row] * dot(query, 0, table, row * width, width) + bias[row]
-            if score > floor and permits(rules, 0, row):
+            if score > floor:
                 floor = replace_least(scores, rows, score, row)
 
 
