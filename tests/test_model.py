@@ -7,7 +7,9 @@ import sys
 from pathlib import Path
 
 import networkx as nx
+import polars as pl
 import pytest
+from polars.testing import assert_frame_equal
 
 import pathemb
 from pathemb import Model, PathembError
@@ -33,6 +35,17 @@ def test_files_of_format_1_still_open():
     assert [found.key for found in ranking] == [key for key, _ in expected]
     assert [found.score for found in ranking] == pytest.approx([float(score) for _, score in expected], abs=1e-3)
     assert contents(graph) == contents(model.graph)
+
+
+def test_a_link_model_of_format_2_ranks_as_when_it_was_saved():
+    model = Model.load(STORED / "2-links.pathemb")
+    ranking = model.predict(model.items(keys=["P1900", "P1950"]), 3).select("item", "target", "score")
+    assert_frame_equal(ranking, pl.read_csv(STORED / "2-links.csv"), check_dtypes=False, abs_tol=1e-3)
+
+
+def test_a_label_model_of_format_2_classifies_as_when_it_was_saved():
+    labels = Model.load(STORED / "2-labels.pathemb").classify().head(6).select("node", "label", "chance")
+    assert_frame_equal(labels, pl.read_csv(STORED / "2-labels.csv"), check_dtypes=False, abs_tol=1e-3)
 
 
 @pytest.mark.parametrize("place", [0.3, 0.999, -1, -20, "cut"])
