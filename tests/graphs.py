@@ -99,15 +99,15 @@ def write_folder(graph, folder, test_items=100):
     return folder
 
 
-def write_vispubdata(bibliography):
-    """The last 800 papers of a bibliography, as the two files of vispubdata that the tutorial starts from."""
+def write_vispubdata(bibliography, papers=2000):
+    """The latest papers of a bibliography, as the two files of vispubdata that the tutorial starts from."""
     authors = bibliography.relations[0].transposed
     cites = bibliography.relations[1].matrix
     dois = [f"10.1109/TVCG.2022.{3207459 + number}" for number in range(2000)]
     columns = bibliography.properties["Paper"]
     articles = []
     references = []
-    for n in range(1200, 2000):
+    for n in range(2000 - papers, 2000):
         names = "::".join(bibliography.nodes["Author"].take(authors[[n]].indices)) or None
         key = f"conf/{columns['venue'][n]}/{n}"
         articles.append((key, columns["title"][n], names, columns["year"][n], f"https://doi.org/{dois[n]}"))

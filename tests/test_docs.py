@@ -41,7 +41,7 @@ def test_a_page_works_as_written(page, request, bibliography):
     database = request.getfixturevalue("connected") if any("neo4j://" in code for _, code in blocks) else None
     write_folder(bibliography, "data")
     if page.name == "tutorial.md":
-        write_vispubdata(bibliography)
+        write_vispubdata(bibliography, papers=800)
     for language, code in blocks:
         code = code.replace("neo4j://localhost", database.address) if database else code
         if language == "sh":
