@@ -215,3 +215,10 @@ def test_an_update_of_a_model_of_format_1_leaves_its_queries_where_they_were():
     old = Model.load(STORED / "1-model.pathemb")
     new = pathemb.train(old.graph, start=old)
     assert new.query_vectors(new.items())[1] == pytest.approx(old.query_vectors(old.items())[1], abs=1e-3)
+
+
+def test_an_update_with_nothing_new_moves_no_query():
+    # After one pass, many targets have never been shown to an item, and so have never been trained as known ones.
+    model = pathemb.train("demo://200", text="Paper.title", predict="Paper-Author", dim=16, passes=1, validation=False)
+    updated = pathemb.train("demo://200", start=model)
+    np.testing.assert_array_equal(updated.query_vectors(updated.items())[1], model.query_vectors(model.items())[1])

@@ -113,10 +113,10 @@ class SoftmaxObjective(RankingObjective):
         """A fresh target starts along its items, and says of an item at first just what its own vector does."""
         targets = table[self._target_rows]
         known = self.known.vectors
-        is_unused = self._squares[self._layout.size :] == 0
+        is_unset = ~known.any(axis=1)  # An update keeps those that it inherits, trained or not.
 
         def copy(start: int, end: int) -> None:
-            np.copyto(known[start:end], targets[start:end], where=is_unused[start:end, None])
+            np.copyto(known[start:end], targets[start:end], where=is_unset[start:end, None])
 
         threads.split(copy, len(known), _ROWS_AT_ONCE)
         if self.task.target_type not in self._features:  # Or its rows would be read and written at once.
