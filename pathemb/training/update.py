@@ -24,6 +24,7 @@ from pathemb.training.trainer import Trainer
 _MOST_DRIFT = 0.25  # The share of the edges that may change, over all updates, before the model is trained afresh.
 _MOST_AMONG_NEW = 0.05  # Without a task, the share that may join two new nodes: old vectors say nothing of those.
 _GENTLER = 0.1  # The share of a fresh run's learning rates.
+_EXTRA_DRAWS = 2  # An old vector takes small steps by now, so a changed item is drawn more often than in a fresh run.
 _FROZEN = 1e30  # A sum of squared gradients after which a parameter no longer moves.
 # These say how much work to do. A change in any other setting asks for another model.
 _EFFORT = {"seed", "threads", "samples", "passes", "validation"}
@@ -140,4 +141,4 @@ class Joining(FromModel):
         is_changed = changed_items(self.old, graph, ranking.task)
         share = is_changed.sum() / len(ranking.task.labelled)
         ranking.focus(np.where(is_changed, 1.0, 0.0) + max(share, 1e-9))
-        ranking.samples = math.ceil(min(2 * share, 1) * ranking.samples)
+        ranking.samples = math.ceil(min(2 * _EXTRA_DRAWS * share, 1) * ranking.samples)
