@@ -113,7 +113,7 @@ class SoftmaxObjective(RankingObjective):
         """A fresh target starts along its items, and says of an item at first just what its own vector does."""
         targets = table[self._target_rows]
         known = self.known.vectors
-        is_unset = ~known.any(axis=1)  # An update keeps those that it inherits, trained or not.
+        is_unset = row_norms(known) == 0  # An update keeps those that it inherits, trained or not.
 
         def copy(start: int, end: int) -> None:
             np.copyto(known[start:end], targets[start:end], where=is_unset[start:end, None])
