@@ -84,3 +84,7 @@ def workbook(path, **sheets):
                 for number, row in enumerate(rows, 1)
             )
             archive.writestr(f"xl/worksheets/{name}.xml", f"<worksheet><sheetData>{body}</sheetData></worksheet>")
+
+
+def property_of(graph, node_type, name):
+    return graph.properties[node_type][name].to_list()
