@@ -16,7 +16,7 @@ from pathemb.threads import ThreadPool
 from pathemb.training.checkpoint import Checkpoint, Stage, input_digests
 from pathemb.training.defaults import resolve
 from pathemb.training.estimate import check_memory
-from pathemb.training.objectives.choice import objectives_for, ranking_objective
+from pathemb.training.objectives.choice import MakeObjectives, objectives_for, ranking_objective
 from pathemb.training.search import search_paths
 from pathemb.training.smoothing import Smoother, fill, revive
 from pathemb.training.start import Start
@@ -34,6 +34,7 @@ class Run:
         search: Whether to choose the paths by the task; on an executor, if it is one.
         checkpoint: A file that the run is saved to as it goes, and resumed from.
         overwrite: Whether a checkpoint of another job may be dropped.
+        elsewhere: Makes objectives that train on other machines, and keep their vectors out of this one's memory.
     """
 
     def __init__(
@@ -45,6 +46,7 @@ class Run:
         search: bool | Executor = False,
         checkpoint: FilePath | None = None,
         overwrite: bool = False,
+        elsewhere: MakeObjectives | None = None,
     ) -> None:
         self.graph = graph
         self.task, self.settings = resolve(graph, requested)
@@ -52,7 +54,9 @@ class Run:
         self._start = start or Start()
         self._search = search
         self._report: Reporter = lambda _: None
-        check_memory(graph, self.task, self.settings)
+        self._objectives = elsewhere or objectives_for
+        if not elsewhere:
+            check_memory(graph, self.task, self.settings)
         job = input_digests(graph, self.task) if checkpoint else {}
         job |= {"starting model": self._start.digest, "choice of --search": str(bool(search))}
         job |= {"value of passes": str(requested.passes)}
@@ -95,7 +99,13 @@ class Run:
             self.settings = self.settings.changed(paths=state.search.paths)
         if split and must_validate:
             state.validation, state.method = validate(
-                split, self.settings, self._requested.passes, self.checkpoint, threads, self._on_progress
+                split,
+                self.settings,
+                self._requested.passes,
+                self.checkpoint,
+                threads,
+                self._on_progress,
+                self._objectives,
             )
         if state.validation and self.settings.passes:
             self.settings = self.settings.changed(passes=state.validation.passes)
@@ -110,7 +120,7 @@ class Run:
     def _train(self, threads: ThreadPool) -> Model:
         graph = self.graph
         task = weigh_by_recency(graph, self.task, self._recency) if self.task else None
-        objectives = objectives_for(graph, task, self.settings)
+        objectives = self._objectives(graph, task, self.settings)
         trainer = Trainer(objectives.every, self.settings, threads)
         self._start.initialise(graph, trainer, objectives.ranking)
         stage = self.checkpoint.follow("final", trainer)

@@ -12,7 +12,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from pathemb.arrays import Array, aligned, width_of
+from pathemb.arrays import Array, width_of
 from pathemb.errors import PathembError
 from pathemb.history import TrainingRecord
 from pathemb.kernels import draws
@@ -79,7 +79,7 @@ class Trainer:
         self.record = TrainingRecord()
         release_memory()
         tables = max(objective.tables for objective in objectives)
-        self.table = aligned(tables * len(self.trained), width_of(settings.dim))
+        self.table = objectives[0].new_vectors(tables * len(self.trained), width_of(settings.dim))
         self._randomise()
 
     def initialise(self, is_set: np.ndarray | None = None) -> None:

@@ -19,7 +19,7 @@ from pathemb.threads import ThreadPool
 from pathemb.training.blending import fit_blend
 from pathemb.training.checkpoint import Checkpoint
 from pathemb.training.defaults import most_passes
-from pathemb.training.objectives.choice import objectives_for
+from pathemb.training.objectives.choice import MakeObjectives, objectives_for
 from pathemb.training.trainer import Progress, Reporter, Trainer
 
 _PASSES_PER_CHECK = 4
@@ -32,8 +32,10 @@ _MEASURE = f"map@{_CUT_OFF}"
 class Trial:
     """A trainer on what a split leaves, whose vectors can be scored on what it holds out."""
 
-    def __init__(self, split: Split, settings: ResolvedSettings, threads: ThreadPool) -> None:
-        objectives = objectives_for(split.graph, split.task, settings)
+    def __init__(
+        self, split: Split, settings: ResolvedSettings, threads: ThreadPool, make: MakeObjectives = objectives_for
+    ) -> None:
+        objectives = make(split.graph, split.task, settings)
         assert objectives.ranking
         self._split = split
         self._ranking = objectives.ranking
@@ -84,12 +86,13 @@ def validate(
     checkpoint: Checkpoint,
     threads: ThreadPool,
     report: Reporter,
+    make: MakeObjectives = objectives_for,
 ) -> tuple[Validation, Method | None]:
     """The figures on the held-out links and, if the settings allow evidence, what did best there."""
     chooses_passes = fixed_passes is None and settings.passes > 0
     if chooses_passes:
         settings = settings.changed(passes=most_passes(split.task))
-    trial = Trial(split, settings, threads)
+    trial = Trial(split, settings, threads, make)
     checks = checkpoint.follow("validation", trial.trainer).checks
     stopping = _EarlyStopping(trial, checks)
     if chooses_passes and not settings.paths:  # Paths have a falling rate, so a run means little until it ends.

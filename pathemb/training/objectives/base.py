@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pathemb.arrays import Array
+from pathemb.arrays import Array, aligned
 from pathemb.history import Parameter
 from pathemb.threads import Job, ThreadPool
 
@@ -72,6 +72,10 @@ class Objective(ABC):
     rate_setting: str
     tables = 1
     start_range: float | None = None
+
+    def new_vectors(self, count: int, width: int) -> Array:
+        """Zeros for the table, or for other vectors that it learns. They need not lie in memory."""
+        return aligned(count, width)
 
     def initialise(self, table: Array, fresh: Array, threads: ThreadPool) -> None:  # noqa: B027
         """May give the `fresh` rows a better start than a random one."""

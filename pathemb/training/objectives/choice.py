@@ -1,6 +1,8 @@
 """The objectives of a job, each with its share of the budget."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TypeAlias
 
 from pathemb.graph import Graph
 from pathemb.settings import ResolvedSettings
@@ -18,6 +20,9 @@ class Objectives:
 
     every: list[Objective]
     ranking: RankingObjective | None
+
+
+MakeObjectives: TypeAlias = Callable[[Graph, Task | None, ResolvedSettings], Objectives]
 
 
 def ranking_objective(settings: ResolvedSettings) -> type[RankingObjective]:

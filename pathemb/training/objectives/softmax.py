@@ -221,7 +221,8 @@ class SoftmaxObjective(RankingObjective):
         counts = column_counts(labels)
         idf = np.where(counts > 0, np.log1p(len(self.task.labelled) / (1 + counts)), 0).astype(np.float32)
         rows = len(counts) if row_counts(labels).max() > 1 else 0
-        return softmax.Known(aligned(rows, width_of(self._settings.dim)), self._layout.size, idf, _SHOWN, _AS_NEW)
+        vectors = self.new_vectors(rows, width_of(self._settings.dim))
+        return softmax.Known(vectors, self._layout.size, idf, _SHOWN, _AS_NEW)
 
     def _feature_blocks(self, graph: Graph) -> list[Block]:
         """The features by their idf, and each item's own node, so that a later link to it points at its targets."""
