@@ -32,6 +32,7 @@ from pathemb.settings import ResolvedSettings, Settings
 from pathemb.storage.archive import MappedFile
 from pathemb.storage.files import FilePath
 from pathemb.storage.records import NOT_STORED, load_record, save_record
+from pathemb.storage.scratch import computed_beside, taken
 from pathemb.tasks.later import adopted, later_items, with_what_is_known
 from pathemb.tasks.new_items import Features, one_item
 from pathemb.tasks.question import Question
@@ -193,15 +194,20 @@ class Model(NodeVectors):
         """The keys and vectors of those `items` that have a known feature or target. See `target_vectors`."""
         items = adopted(items, self.graph, self.ranker.task)
         with ThreadPool() as threads:
-            queries = self.ranker.encoder.encode(items, threads)
+
+            def encode(piece: slice) -> Array:
+                return self.ranker.encoder.encode(items.take(np.arange(piece.start, piece.stop)), threads)
+
+            queries = computed_beside(self.table, len(items.items), self.table.shape[1], encode)
         described = np.flatnonzero(queries.any(axis=1))
-        return items.items.take(described), queries[described, : self.dim]
+        return items.items.take(described), taken(queries[:, : self.dim], described)
 
     def target_vectors(self) -> tuple[Keys, Array, Array]:
         """The targets' keys, vectors and biases: the vector score is ``query . vector + bias``."""
         index = self.ranker.index
         ranked = np.flatnonzero(np.isfinite(index.bias))
-        vectors = index.table[ranked, : self.dim] * index.scale[ranked, None]
+        vectors = taken(index.table[:, : self.dim], ranked)
+        vectors *= index.scale[ranked, None]
         return self.graph.nodes[self.ranker.task.target_type].take(ranked), vectors, index.bias[ranked]
 
     def classify(

@@ -6,8 +6,9 @@ features, weighted by their idf, as an item is.
 
 import numpy as np
 
-from pathemb.arrays import Array, aligned, compact, keep_cells, ones_like, reciprocal, row_counts, row_norms, unit_rows
+from pathemb.arrays import Array, compact, keep_cells, ones_like, reciprocal, row_counts, row_norms, unit_rows
 from pathemb.features.pooling import add_neighbours
+from pathemb.storage.scratch import pieces, zeros_beside
 from pathemb.tasks.question import Question
 from pathemb.threads import ThreadPool
 
@@ -18,7 +19,7 @@ def place_cold_targets(question: Question, vectors: Array, is_warm: Array, is_co
     lengths = row_norms(vectors)
     to_unit = np.where(is_warm, reciprocal(lengths), np.float32(0))
     centre = np.einsum("i,ij->j", to_unit, vectors) / np.float32(is_warm.sum())
-    placed = aligned(len(cold), vectors.shape[1])
+    placed = zeros_beside(vectors, len(cold), vectors.shape[1])
     hops = question.target_features()
     if question.is_within_type and len(question.path) == 1:
         hops.append(question.path[0])
@@ -28,9 +29,12 @@ def place_cold_targets(question: Question, vectors: Array, is_warm: Array, is_co
         havers = ones_like(compact(hop.reversed().matrix[used]))
         havers = keep_cells(havers, is_warm[havers.indices])
         counts = row_counts(havers).astype(np.float32)
-        directions = aligned(len(used), vectors.shape[1])
+        directions = zeros_beside(vectors, len(used), vectors.shape[1])
         add_neighbours(havers, to_unit, vectors, directions, threads)
-        directions -= counts[:, None] * centre
+        for piece in pieces(*directions.shape):
+            directions[piece] -= counts[piece, None] * centre
         weights = np.log1p(len(vectors) / (1 + counts)) / (1 + counts)
         add_neighbours(compact(features[:, used]), weights, directions, placed, threads)
-    vectors[cold] = unit_rows(placed) * lengths[is_warm].mean()
+    usual_length = lengths[is_warm].mean()
+    for piece in pieces(*placed.shape):
+        vectors[cold[piece]] = unit_rows(placed[piece]) * usual_length

@@ -14,6 +14,7 @@ from pathemb.graph import Graph, Keys
 from pathemb.ranking.answers import Patterns, SomeKeys, each, marked, names_of
 from pathemb.ranking.index import ExactIndex
 from pathemb.ranking.neighbours import cosine_index, nearest, reached_from
+from pathemb.storage.scratch import taken
 
 _ROWS_AT_ONCE = 65_536
 
@@ -36,7 +37,8 @@ class NodeVectors(ABC):
         if trained.all():
             table.flags.writeable = False
             return self.graph.nodes[node_type], table
-        return self.graph.nodes[node_type].take(np.flatnonzero(trained)), table[trained]
+        positions = np.flatnonzero(trained)
+        return self.graph.nodes[node_type].take(positions), taken(table, positions)
 
     def vector_count(self, node_type: str) -> int:
         """How many nodes of `node_type` have a vector."""

@@ -43,6 +43,7 @@ from pathemb.ranking.paths import Path
 from pathemb.ranking.queries import QueryEncoder, Scoring
 from pathemb.ranking.scorers import BlendScorer, Scorer, SignalFinder, VectorScorer, WithColdTargets
 from pathemb.settings import ResolvedSettings
+from pathemb.storage.scratch import computed_beside, pieces
 from pathemb.tasks.building import question_of
 from pathemb.tasks.exclusions import Filters
 from pathemb.tasks.question import Question
@@ -53,7 +54,6 @@ Result = TypeVar("Result")
 
 SHORTLIST = 120
 USUAL = Filters()
-_VECTORS_AT_ONCE = 65_536
 _MOST_IN_BATCH = 256
 _LEAST_IN_BATCH = 32
 _PAIRS_AT_ONCE = 100_000
@@ -130,11 +130,12 @@ class Ranker:
         rows = self.table[self.encoder.layout[item_type]]
         if item_type == self.task.target_type:
             return rows
-        vectors = unit_rows(rows)
+        vectors = computed_beside(self.table, len(rows), rows.shape[1], lambda piece: unit_rows(rows[piece]))
         nodes = self.graph.nodes[item_type].find(self.task.items)
         task = replace(self.task, features=self.task.with_own(self.graph.nodes))
         with ThreadPool() as threads:
-            for items in np.array_split(np.arange(len(nodes)), 1 + len(nodes) // _VECTORS_AT_ONCE):
+            for piece in pieces(len(nodes), rows.shape[1]):
+                items = np.arange(piece.start, piece.stop)
                 pooled = self.encoder.encode(task.take(items), threads)
                 described = (nodes[items] >= 0) & pooled.any(axis=1)
                 vectors[nodes[items][described]] = unit_rows(pooled[described])

@@ -9,6 +9,7 @@ from pathemb.graph.layout import Layout, degrees
 from pathemb.graph.metapath import hops_from
 from pathemb.kernels import pool, units
 from pathemb.machine import release_memory
+from pathemb.storage.scratch import pieces
 from pathemb.threads import ThreadPool
 from pathemb.training.neighbours import Side, all_sides, doubts
 
@@ -205,7 +206,7 @@ def neighbour_means(
     weights = np.zeros(len(nodes), np.float32)
     for hop in hops_from(graph, node_type) if len(nodes) else ():
         matrix = compact(hop.matrix[nodes])
-        present = known[layout[hop.end]].astype(np.float32)
+        present = known[layout[hop.end]].astype(np.float32, copy=False)
         add_neighbours(matrix, present, table[layout[hop.end]], sums, threads)
         weights += matrix @ present
     linked = weights > 0
@@ -219,6 +220,8 @@ def fill(graph: Graph, table: Array, known: Array, threads: ThreadPool) -> None:
     for _ in range(FILL_ROUNDS):
         for node_type in graph.nodes:
             missing = np.flatnonzero(linked[layout[node_type]] & ~known[layout[node_type]])
-            rows, means = neighbour_means(graph, table, known, node_type, missing, threads)
-            table[rows] = means
-            known[rows] = True
+            known_before = known.astype(np.float32)
+            for piece in pieces(len(missing), table.shape[1]):
+                rows, means = neighbour_means(graph, table, known_before, node_type, missing[piece], threads)
+                table[rows] = means
+                known[rows] = True
