@@ -91,6 +91,15 @@ def python():
     return run
 
 
+@pytest.fixture(scope="module")
+def client():
+    """Of a real Dask scheduler with two worker processes."""
+    from tests.clusters import two_workers
+
+    with two_workers() as client:
+        yield client
+
+
 def skip_unless_in_ci(reason):
     (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
 

@@ -4,7 +4,6 @@ import socket
 import subprocess
 import sys
 from collections import Counter
-from contextlib import suppress
 from itertools import combinations
 from pathlib import Path
 
@@ -22,9 +21,9 @@ from pathemb.training.defaults import resolve
 from pathemb.training.partitioned import sizing
 from pathemb.training.partitioned.partitions import Partitioning
 from pathemb.training.smoothing import Smoother
+from tests.clusters import LOOPBACK, killing_a_worker, stop_at
 from tests.graphs import build, communities, help_desk, same_group_share
 
-dask = pytest.importorskip("dask")
 distributed = pytest.importorskip("distributed")
 
 from pathemb.training.partitioned import cluster  # noqa: E402
@@ -32,38 +31,13 @@ from pathemb.training.partitioned.folder import Folder, StoredTable  # noqa: E40
 from pathemb.training.partitioned.pairs import Dealer, path_ways  # noqa: E402
 from pathemb.training.partitioned.run import PartitionedRun  # noqa: E402
 
-LOOPBACK = {
-    "host": "127.0.0.1",
-    "dashboard_address": None,
-    "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"},
-    "worker_dashboard_address": "127.0.0.1:0",
-}
 SMALL = {"dim": 16, "threads": 1, "samples": 600_000, "smoothing": 3}
 FOLDER = Path("m.pathemb.partitions")
-
-
-@pytest.fixture(scope="module")
-def client():
-    """A real scheduler with two worker processes."""
-    with (
-        dask.config.set({"distributed.deploy.lost-worker-timeout": "10m"}),  # A killed one may be slow to return.
-        distributed.LocalCluster(n_workers=2, threads_per_worker=1, memory_limit="2GB", **LOOPBACK) as local,
-        distributed.Client(local, set_as_default=False) as client,
-    ):
-        yield client
 
 
 def train(client, graph, report=None, overwrite=False, **settings):
     settings = Settings(**SMALL | settings)
     return PartitionedRun(graph, settings, client, Path("m.pathemb"), overwrite=overwrite).complete(report)
-
-
-def stop_at(stage):
-    def report(progress):
-        if progress.stage == stage:
-            raise KeyboardInterrupt
-
-    return report
 
 
 @pytest.fixture(scope="module")
@@ -209,29 +183,9 @@ def test_a_triangle_gets_usable_vectors(client):
 
 def test_a_killed_worker_costs_only_its_round_and_changes_nothing(client, undisturbed, tmp_path):
     """The first worker to finish a bucket of the second round dies at once, with all that it holds."""
-    grave = tmp_path / "killed"
-    buckets = tmp_path / "buckets"
-    folder = FOLDER.absolute()
-
-    class Killer(distributed.WorkerPlugin):
-        def transition(self, key, start, finish, **_):
-            if (start, finish) != ("executing", "memory") or not str(key).startswith("train"):
-                return
-            with buckets.open("a") as log:
-                print(key, file=log)
-            if any(folder.glob("turn*")):
-                with suppress(FileExistsError):
-                    grave.touch(exist_ok=False)
-                    os.kill(os.getpid(), signal.SIGKILL)
-
-    client.register_plugin(Killer(), name="killer")
-    try:
+    with killing_a_worker(client, tmp_path, "train", after=6) as finished:
         model = train(client, communities())
-    finally:
-        client.wait_for_workers(2, 60)
-        client.unregister_worker_plugin("killer")
-    assert grave.exists()
-    assert 12 < len(buckets.read_text().split()) <= 12 + 2  # Of the run's 12, only those of that turn are repeated.
+    assert 12 < finished() <= 12 + 2  # Of the run's 12 buckets, only those of that turn are repeated.
     assert np.array_equal(model.table, undisturbed.table)
 
 
@@ -267,7 +221,6 @@ def test_a_folder_of_the_users_is_left_alone(client):
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"predict": "Ticket-Engineer"}, "only without a task"),
         ({"paths": [{"pattern": "Ticket-Tag", "context": True}]}, "context vectors"),
         ({"network_rate": 1e6}, "diverged"),
     ],
@@ -307,7 +260,7 @@ def test_a_cluster_with_too_little_is_refused(monkeypatch):
 def test_the_least_worker_of_the_estimate_is_the_least_that_is_accepted():
     graph = communities(100_000)
     _, settings = resolve(graph, Settings(dim=4096))
-    least = sizing.estimate_cluster(graph, settings).least_worker_bytes
+    least = sizing.estimate_cluster(graph, None, settings).least_worker_bytes
     sizing.check_fits(graph, settings, sizing.partition_count(graph, settings, 1, least + 1), least + 1)
     with pytest.raises(PathembError, match="too small"):
         sizing.check_fits(graph, settings, sizing.partition_count(graph, settings, 1, least - 1), least - 1)

@@ -63,11 +63,10 @@ def inspect(
         facts["estimate"] = vars(estimate(graph, task, settings))
         if task:
             facts["messages"].append(f"Task: rank {task.target_type} for {len(task.labelled):,} items.")
-        else:
-            cluster = estimate_cluster(graph, settings)
-            facts["cluster"] = vars(cluster)
-            if facts["estimate"]["bytes"] > free_memory():
-                facts["messages"].append(f"That is more memory than this machine has free. {cluster}")
+        cluster = estimate_cluster(graph, task, settings)
+        facts["cluster"] = vars(cluster)
+        if facts["estimate"]["bytes"] > free_memory():
+            facts["messages"].append(f"That is more memory than this machine has free. {cluster}")
     else:
         facts["messages"].append("The graph has no edges yet. A table of links, --text or --vector gives it some.")
     facts["fields"] = [vars(field) for field in understood(graph)]

@@ -109,13 +109,16 @@ def save(path: FilePath, document: dict[str, Any]) -> None:
         file.write(_FOOTER.pack(len(text), FORMAT, writer.checksum.intdigest()))
 
 
-def load(path: FilePath) -> Archive:
-    """Open a file and check it. Writing to one of its arrays changes only this process's copy."""
-    memory, mapped = _read(Path(path))
+def load(path: FilePath, *, is_fresh: bool = False) -> Archive:
+    """Open a file and check it. Writing to one of its arrays changes only this process's copy.
+
+    A file that `is_fresh` was written by this run. It is mapped and not checked, so only the parts in use are read.
+    """
+    memory, mapped = _read(Path(path), 0 if is_fresh else LARGEST_COPY)
     damaged = PathembError(f"{path} is damaged or cut short: its checksum does not match. Restore it, or train again.")
     end = max(len(memory) - _FOOTER.size, 0)
     length, version, checksum = _FOOTER.unpack(bytes(memory[end:]).ljust(_FOOTER.size))
-    if _checksum(memory, end) != checksum or not 0 < length <= end:
+    if not 0 < length <= end or not (is_fresh or _checksum(memory, end) == checksum):
         raise damaged
 
     def restore(value: dict[str, Any]) -> Any:
@@ -160,13 +163,13 @@ def _checksum(memory: memoryview, end: int) -> int:
     return checksum.intdigest()
 
 
-def _read(path: Path) -> tuple[memoryview, MappedFile | None]:
+def _read(path: Path, largest_copy: int) -> tuple[memoryview, MappedFile | None]:
     try:
         with path.open("rb") as file:
             if file.read(len(_MAGIC)) != _MAGIC:
                 raise PathembError(f"{path} is not a pathemb file. `pathemb train` writes one.")
             status = os.fstat(file.fileno())
-            if status.st_size > LARGEST_COPY and os.name != "nt":
+            if status.st_size > largest_copy and os.name != "nt":
                 memory = mmap.mmap(file.fileno(), 0, mmap.MAP_PRIVATE | _NO_RESERVE)
                 return memoryview(memory), MappedFile(path.resolve(), status)
             copy = aligned(status.st_size // 4 + 1).view(np.uint8).data

@@ -49,6 +49,12 @@ def load_record(path: FilePath, content: Content, expected: type[Record]) -> tup
     return _Unpacker(_classes_in(expected)).unpack(packed), opened.mapped
 
 
+def map_record(path: FilePath, expected: type[Record]) -> Record:
+    """The record in a file that this run has written, at a cost that does not grow with its arrays."""
+    record: Record = _Unpacker(_classes_in(expected)).unpack(archive.load(path, is_fresh=True).document["record"])
+    return record
+
+
 class _Packer:
     def __init__(self) -> None:
         self._keys: dict[int, dict[str, Any]] = {}

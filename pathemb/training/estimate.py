@@ -9,7 +9,7 @@ from pathemb.graph.metapath import parse
 from pathemb.machine import free_memory
 from pathemb.settings import ResolvedSettings
 from pathemb.tasks.task import Task
-from pathemb.training.partitioned.sizing import estimate_cluster
+from pathemb.training.partitioned.sizing import cluster_refusal, estimate_cluster
 
 # Seconds that one thread takes for a row of 128 floats, roughly as on the machine of docs/benchmarks.md.
 _SAMPLE = 100e-9
@@ -58,7 +58,7 @@ def check_memory(graph: Graph, task: Task | None, settings: ResolvedSettings) ->
         room = free - (needed.bytes - needed.vector_bytes)
         dim = int(width_of(settings.dim) * room / needed.vector_bytes) // LINE * LINE
         remedy = f"Use --dim {dim}, or fewer" if dim >= LINE else "Use fewer"
-        elsewhere = "" if task else f" {estimate_cluster(graph, settings)}"
+        elsewhere = "" if cluster_refusal(task, settings) else f" {estimate_cluster(graph, task, settings)}"
         raise PathembError(
             f"Training needs about {needed.bytes / 1e6:,.0f} MB, and {free / 1e6:,.0f} MB are free. "
             f"{remedy} types, relations or paths.{elsewhere}"

@@ -25,7 +25,7 @@ from pathemb.settings import MetaPath, Settings, to_toml
 from pathemb.storage.files import FilePath, check_writable, replacing
 from pathemb.storage.outputs import check_not_input, check_replaceable, output
 from pathemb.storage.records import check_archive
-from pathemb.tasks.task import with_task
+from pathemb.tasks.task import task_of, with_task
 from pathemb.training.classification import LabelRun
 from pathemb.training.effects import check_effects
 from pathemb.training.run import Run
@@ -223,8 +223,12 @@ def _connected(scheduler: Any) -> AbstractContextManager[Any]:
 
 def _partitioned_run(graph: Graph, settings: Mapping[str, Any], client: Any, path: Path, *, overwrite: bool) -> Any:
     from pathemb.training.partitioned.run import PartitionedRun
+    from pathemb.training.partitioned.task_run import TaskRun
 
-    run = PartitionedRun(graph, Settings(**settings), client, path, overwrite=overwrite)
+    if names_property(settings.get("predict")):
+        raise PathembError("A cluster cannot learn a property. Leave out --scheduler.")
+    kind = TaskRun if settings.get("predict") or task_of(graph) else PartitionedRun
+    run = kind(graph, Settings(**settings), client, path, overwrite=overwrite)
     check_effects(run.graph, run.task, run.settings, settings, searches=False)
     return run
 

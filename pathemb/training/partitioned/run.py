@@ -1,4 +1,4 @@
-"""A whole run on a cluster: train, smooth, fill, and write the model. The folder is a checkpoint after each round."""
+"""A whole run without a task on a cluster: train, smooth, fill, and save. Each round ends with a checkpoint."""
 
 import time
 from pathlib import Path
@@ -16,7 +16,6 @@ from pathemb.history import History, TrainingRecord
 from pathemb.model import Model
 from pathemb.settings import Settings
 from pathemb.storage.archive import Pieces
-from pathemb.tasks.task import task_of
 from pathemb.training import smoothing
 from pathemb.training.checkpoint import input_digests
 from pathemb.training.defaults import resolve
@@ -24,7 +23,7 @@ from pathemb.training.partitioned.cluster import Cluster
 from pathemb.training.partitioned.folder import Folder, State, StoredTable
 from pathemb.training.partitioned.network import NetworkRounds
 from pathemb.training.partitioned.partitions import Partitioning
-from pathemb.training.partitioned.sizing import check_fits, partition_count
+from pathemb.training.partitioned.sizing import check_fits, cluster_refusal, partition_count
 from pathemb.training.partitioned.smoothing import NeighbourRounds
 from pathemb.training.trainer import Progress, Reporter, uninterrupted
 
@@ -43,15 +42,10 @@ class PartitionedRun:
     def __init__(
         self, graph: Graph, requested: Settings, client: Client, path: Path, *, overwrite: bool = False
     ) -> None:
-        if requested.predict or task_of(graph):
-            raise PathembError(
-                "A cluster trains only without a task. Leave out either the task or --scheduler; or add --search, "
-                "which tries the paths on the cluster and then trains on this machine."
-            )
         self.graph = graph
         self.task, settings = resolve(graph, requested)
-        if any(path.context for path in settings.active_paths):
-            raise PathembError("A cluster cannot train context vectors. Leave out either `context` or --scheduler.")
+        if refusal := cluster_refusal(self.task, settings):
+            raise PathembError(refusal)
         self._cluster = Cluster(client)
         self.settings = settings.changed(threads=requested.threads or self._cluster.threads)
         self._requested = requested

@@ -2,12 +2,15 @@
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from pathemb.arrays import width_of
 from pathemb.errors import PathembError
 from pathemb.graph import Graph
 from pathemb.graph.metapath import parse
 from pathemb.settings import ResolvedSettings
+from pathemb.tasks.task import Task
+from pathemb.training.objectives.softmax import BATCH
 
 PAIR_BYTES = 11  # With its share of the negatives.
 _LEAST_PARTITIONS = 4  # With two, one bucket would be the whole table.
@@ -16,6 +19,8 @@ _LEAST_NODES_PER_SLOT = 256
 _LEAST_TURNS = 6  # The learning rate falls only between turns.
 _SAMPLES_PER_NODE = 16  # In a turn. Fewer would not pay for moving the node's vector.
 _LEAST_SAMPLES = 100_000
+_LEAST_SLICE = 2 * BATCH  # The items of one step.
+_SLICE_COPIES = 3  # Of its rows, while a slice is trained or merged.
 
 # Dask spills once a worker's memory is 70% full, and stops the worker at 95%. What a task takes must fit in between.
 _TASK_SHARE = 0.2
@@ -48,15 +53,41 @@ class ClusterEstimate:
         )
 
 
-def estimate_cluster(graph: Graph, settings: ResolvedSettings) -> ClusterEstimate:
-    """The workers that a job without a task needs. It prints as a sentence or two."""
-    table = _table_bytes(graph, settings)
-    least = _least_worker_bytes(graph, settings)
-    # A turn holds the table before and after. A round holds its pairs, and the run all the samplers.
-    pairs = PAIR_BYTES * min(settings.samples, 4 * _SAMPLES_PER_NODE * graph.node_count)
-    total = (2 * table + pairs + sum(_sampler_bytes(graph, settings))) / _RESIDENT_SHARE + _IDLE_BYTES
+class Slicing(NamedTuple):
+    """How each pass over a task's items is cut up."""
+
+    rounds_per_pass: int
+    slices_per_round: int
+
+
+def cluster_refusal(task: Task | None, settings: ResolvedSettings) -> str | None:
+    """Why no cluster can train a job, if that is so."""
+    if any(path.context for path in settings.active_paths):
+        return "A cluster cannot train context vectors. Leave out either `context` or --scheduler."
+    if task and settings.task_loss != "softmax":
+        return f"A cluster trains a task only with the softmax loss, not {settings.task_loss}. Leave out --scheduler."
+    if task and settings.active_paths:
+        return "A cluster cannot train meta-paths beside a task. Leave out either --path or --scheduler."
+    return None
+
+
+def estimate_cluster(graph: Graph, task: Task | None, settings: ResolvedSettings) -> ClusterEstimate:
+    """The workers that a job needs. It prints as a sentence or two."""
+    if task:
+        table = _task_vector_bytes(graph, task, settings)
+        least = _least_task_worker_bytes(graph, task, settings)
+        held = table  # In the system's cache of the shared files.
+    else:
+        table = _table_bytes(graph, settings)
+        least = _least_worker_bytes(graph, settings)
+        # A turn holds the table before and after. A round holds its pairs, and the run all the samplers.
+        pairs = PAIR_BYTES * min(settings.samples, 4 * _SAMPLES_PER_NODE * graph.node_count)
+        held = 2 * table + pairs + sum(_sampler_bytes(graph, settings))
+    total = held / _RESIDENT_SHARE + _IDLE_BYTES
     worker = max(min(total, _USUAL_WORKER_BYTES), least)
-    return ClusterEstimate(math.ceil(total / worker), round(worker), round(least), 2 * table + 16 * graph.edge_count)
+    copies = 3 if task else 2  # A task's checkpoint is a file of its own.
+    shared = copies * table + 16 * graph.edge_count
+    return ClusterEstimate(math.ceil(total / worker), round(worker), round(least), shared)
 
 
 def partition_count(graph: Graph, settings: ResolvedSettings, slots: int, slot_bytes: int) -> int:
@@ -69,7 +100,27 @@ def partition_count(graph: Graph, settings: ResolvedSettings, slots: int, slot_b
 
 def check_fits(graph: Graph, settings: ResolvedSettings, partitions: int, slot_bytes: int) -> None:
     """Refuse workers that are too small for a job in so many partitions."""
-    needed = _worker_bytes(graph, settings, partitions)
+    _check_room(_worker_bytes(graph, settings, partitions), slot_bytes)
+
+
+def check_task_fits(graph: Graph, task: Task, settings: ResolvedSettings, slot_bytes: int) -> None:
+    """Refuse workers that are too small for the least slice of a task."""
+    _check_room(_least_task_worker_bytes(graph, task, settings), slot_bytes)
+
+
+def slicing(graph: Graph, task: Task, settings: ResolvedSettings, slots: int, slot_bytes: int) -> Slicing:
+    """A slice for each slot in a round, and the fewest rounds that give each slice rows that a slot can hold."""
+    items = len(task.labelled)
+    most_slices = max(items // _LEAST_SLICE, 1)
+    slices = min(slots, most_slices)
+    room = slot_bytes * _TASK_SHARE
+    rounds = 1
+    if _slice_bytes(graph, task, settings, items / slices) > room:
+        rounds = math.ceil(_SLICE_COPIES * _item_bytes(task, settings) * items / slices / room)
+    return Slicing(rounds, slices)
+
+
+def _check_room(needed: float, slot_bytes: int) -> None:
     if needed > slot_bytes:
         raise PathembError(
             f"The cluster is too small: each thread of a worker needs {_size(needed)}, and the smallest has "
@@ -104,6 +155,29 @@ def _worker_bytes(graph: Graph, settings: ResolvedSettings, partitions: int) -> 
 
 def _least_worker_bytes(graph: Graph, settings: ResolvedSettings) -> float:
     return _worker_bytes(graph, settings, _MOST_PARTITIONS)
+
+
+def _item_bytes(task: Task, settings: ResolvedSettings) -> float:
+    """The rows that an item touches, on average. A target has two: its own, and what it says of an item."""
+    features = sum(matrix.nnz for matrix in task.features.values()) / len(task.items)
+    targets = task.labels.nnz / len(task.labelled) + settings.task_negatives / BATCH
+    return 4 * width_of(settings.dim) * (1 + features + 2 * targets)
+
+
+def _slice_bytes(graph: Graph, task: Task, settings: ResolvedSettings, items: float) -> float:
+    """What a slice of so many items takes at most. Many items share their rows."""
+    return _SLICE_COPIES * min(items * _item_bytes(task, settings), _task_vector_bytes(graph, task, settings))
+
+
+def _task_vector_bytes(graph: Graph, task: Task, settings: ResolvedSettings) -> int:
+    return 4 * width_of(settings.dim) * (graph.node_count + task.labels.shape[1])
+
+
+def _least_task_worker_bytes(graph: Graph, task: Task, settings: ResolvedSettings) -> float:
+    """A worker maps the task's matrices, and Dask counts their pages."""
+    training = _slice_bytes(graph, task, settings, BATCH)
+    matrices = sum(8 * matrix.nnz + 4 * sum(matrix.shape) for matrix in (task.labels, *task.features.values()))
+    return max(training / _TASK_SHARE, (_IDLE_BYTES + max(training, matrices)) / _RESIDENT_SHARE)
 
 
 def _size(count: float) -> str:
