@@ -4,7 +4,7 @@ import socket
 import subprocess
 import sys
 from collections import Counter
-from itertools import combinations
+from itertools import combinations, pairwise
 from pathlib import Path
 
 import numpy as np
@@ -68,6 +68,22 @@ def test_every_two_partitions_meet_once_and_none_is_in_two_buckets_at_once():
     turns = [[(bucket.low, bucket.high) for bucket in Partitioning({}, 6).buckets(turn)] for turn in range(5)]
     assert sorted(pair for turn in turns for pair in turn) == list(combinations(range(6), 2))
     assert all(sorted(np.ravel(turn)) == list(range(6)) for turn in turns)
+
+
+@pytest.mark.parametrize("count", [4, 10, 32])
+def test_each_seat_keeps_a_partition_from_turn_to_turn(count):
+    partitioning = Partitioning({}, count)
+    seated = partitioning.seated(range(2, 5))
+    assert [set(turn) for turn in seated] == [set(partitioning.buckets(turn)) for turn in range(2, 5)]
+    for before, after in pairwise(seated):
+        assert all({old.low, old.high} & {new.low, new.high} for old, new in zip(before, after, strict=True))
+
+
+def test_the_last_nodes_of_the_largest_type_are_found():
+    nodes = np.arange(2**31 - 300, 2**31 - 1)
+    for count in range(4, 130, 2):
+        _, places = Partitioning({"Node": 2**31 - 1}, count).locate("Node", nodes)
+        assert np.array_equal(places, nodes // count)
 
 
 def test_the_buckets_of_a_tournament_get_each_pair_by_its_weight(tmp_path):

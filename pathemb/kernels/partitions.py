@@ -4,6 +4,7 @@ import numpy as np
 
 from pathemb.arrays import Array
 from pathemb.kernels.compiler import helper, kernel
+from pathemb.kernels.deal import sort_by_bucket
 from pathemb.kernels.draws import uniform
 
 CELLS = 4  # Of a bucket: a pair's source is in its low or its high partition, and so is the target.
@@ -11,7 +12,8 @@ CELLS = 4  # Of a bucket: a pair's source is in its low or its high partition, a
 
 @helper
 def _place_of(node: int, partitions: int) -> int:
-    return np.int64(np.uint32(node) // np.uint32(partitions))
+    """``node // partitions``, in floats, which the processor divides many at a time."""
+    return int((node + 0.5) / partitions)
 
 
 @helper
@@ -28,32 +30,58 @@ def locate(nodes: Array, count: int, partitions: Array, places: Array) -> None:
         partitions[n] = _partition_of(nodes[n], places[n], count)
 
 
-@kernel
-def find_cells(
-    sources: Array, targets: Array, counts: Array, buckets: Array, seed: int, pairs: Array, cells: Array
-) -> int:
-    """Keeps the pairs that fall in one of some buckets, as places in `pairs` with their `cells`. Returns how many.
+@helper
+def _locate_ends(nodes: Array, blocks: int, count: int, seed: int, partitions: Array) -> None:
+    """Turns nodes into places. One of a type with a single block goes to any of the `count` partitions."""
+    if blocks == 1:
+        for n in range(len(nodes)):
+            partitions[n] = int(uniform(seed, n) * count)
+        return
+    for n in range(len(nodes)):
+        place = _place_of(nodes[n], count)
+        partitions[n] = _partition_of(nodes[n], place, count)
+        nodes[n] = place
 
-    `counts` has the number of blocks of the sources' and the targets' type, and `buckets` has the number of the bucket
-    of any two partitions, or -1. A node of a type with one block goes to any partition, and a pair within one partition
-    to any of that partition's buckets.
+
+@kernel
+def sort_into_cells(
+    sources: Array,
+    targets: Array,
+    blocks: Array,
+    buckets: Array,
+    seed: int,
+    scratch: Array,
+    pairs: Array,
+    bounds: Array,
+) -> None:
+    """Sorts the pairs that fall in one of some buckets by their cell.
+
+    A pair within one partition goes to any of that partition's buckets.
+
+    Args:
+        sources, targets: The pairs' nodes. They are overwritten.
+        blocks: The number of blocks of the sources' type, and of the targets'.
+        buckets: The number of the bucket of any two partitions. Buckets that are not wanted share the last number.
+        scratch: Two rows, with a column for each pair.
+        pairs: Gets them as places in their blocks.
+        bounds: Gets where the cells of each number lie in `pairs`.
     """
     count = len(buckets)
-    kept = 0
-    for n in range(len(sources)):
-        pairs[kept, 0] = _place_of(sources[n], counts[0])
-        pairs[kept, 1] = _place_of(targets[n], counts[1])
-        source = _partition_of(sources[n], pairs[kept, 0], count)
-        target = _partition_of(targets[n], pairs[kept, 1], count)
-        if counts[0] == 1:
-            source = int(uniform(seed, 3 * n) * count)
-        if counts[1] == 1:
-            target = int(uniform(seed, 3 * n + 1) * count)
-        partner = int(uniform(seed, 3 * n + 2) * (count - 1))
+    cells = scratch[0]
+    target_partitions = scratch[1]
+    _locate_ends(sources, blocks[0], count, seed + 1, cells)
+    _locate_ends(targets, blocks[1], count, seed + 2, target_partitions)
+    for n in range(len(cells)):
+        source = cells[n]
+        target = target_partitions[n]
+        partner = int(uniform(seed, n) * (count - 1))
         partner += partner >= source
         partner = partner if source == target else target
         low = min(source, partner)
-        bucket = buckets[source, partner]
-        cells[kept] = CELLS * bucket + 2 * (source > low) + (target > low)
-        kept += bucket >= 0
-    return kept
+        cells[n] = CELLS * (source * count + partner) + 2 * (source > low) + (target > low)
+    for n in range(len(cells)):  # A loop of its own, so that the one above runs on many pairs at a time.
+        cells[n] = CELLS * buckets.flat[cells[n] // CELLS] + cells[n] % CELLS
+    sort_by_bucket(cells, 0, bounds)
+    for n in range(len(cells)):
+        pairs[np.uint64(cells[n]), 0] = sources[n]
+        pairs[np.uint64(cells[n]), 1] = targets[n]

@@ -4,7 +4,7 @@ import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -61,6 +61,11 @@ class Cluster:
                 "that every worker has at the same path."
             )
 
+    def slot_addresses(self) -> list[str]:
+        """The worker of each slot, as they are now."""
+        threads = self._client.nthreads()
+        return [address for address in sorted(threads) for _ in range(threads[address])]
+
     def keep(self, tasks: Sequence[Lazy]) -> list[Lazy]:
         """Starts tasks whose results stay on the cluster, for as long as the client refers to them."""
         return list(self._client.persist(list(tasks)))
@@ -98,6 +103,18 @@ def parts_of(result: Lazy, count: int) -> list[Lazy]:
     """The first parts of a task's result. They are taken out at once, before Dask would spill or move it whole."""
     with annotate(priority=1):
         return [result[number] for number in range(count)]
+
+
+def preferring(slots: Sequence[str], place: float) -> AbstractContextManager[None]:
+    """Tasks that are made in this block run at a `place` among the `slots`, from 0 to 1, while its worker lives.
+
+    Left to itself, Dask gives a task to the worker that has most of its inputs, even if another is idle.
+    """
+    return (
+        annotate(workers=[slots[int(place * len(slots)) % len(slots)]], allow_other_workers=True)
+        if slots
+        else nullcontext()
+    )
 
 
 @contextmanager

@@ -8,7 +8,7 @@ small node types and the paths' parameters, is averaged after the turn.
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain
+from itertools import chain, pairwise
 from statistics import fmean
 from typing import NamedTuple
 
@@ -24,7 +24,7 @@ from pathemb.settings import ResolvedSettings
 from pathemb.threads import ThreadPool
 from pathemb.training.objectives.base import Chunk
 from pathemb.training.objectives.network import ChannelObjective
-from pathemb.training.partitioned.cluster import Cluster, Lazy, parts_of
+from pathemb.training.partitioned.cluster import Cluster, Lazy, parts_of, preferring
 from pathemb.training.partitioned.folder import Folder, StoredTable
 from pathemb.training.partitioned.pairs import Dealer, PathWays, listed_count, path_ways
 from pathemb.training.partitioned.partitions import Block, Bucket, Partitioning
@@ -139,8 +139,15 @@ class NetworkRounds:
         self._node_count = sum(partitioning.sizes.values())
         self.turns = turn_count(self._node_count, settings.samples, partitioning.count)
 
-        numbers = range(len(settings.active_paths))
-        self._paths = cluster.keep([delayed(path_ways)(folder, settings, number) for number in numbers])
+        # Each path has a stretch of the slots, by its weight, and only those come to hold its samplers.
+        weights = np.cumsum([0, *(path.weight for path in settings.active_paths)])
+        self._stretches = list(pairwise(weights / weights[-1]))
+        slots = cluster.slot_addresses()
+        paths = []
+        for number, stretch in enumerate(self._stretches):
+            with preferring(slots, fmean(stretch)):
+                paths.append(delayed(path_ways)(folder, settings, number))
+        self._paths = cluster.keep(paths)
         log_shares, reached = cluster.compute(
             [delayed(_log_share)(path) for path in self._paths],
             delayed(np.bitwise_or.reduce)([path.reached for path in self._paths]),
@@ -155,19 +162,22 @@ class NetworkRounds:
         partitioning = self._partitioning
         length = min(_TURNS_PER_ROUND, partitioning.count - 1)  # So no two partitions meet twice in a round.
         turns = range(first_turn, min(first_turn + length, self.turns))
-        dealt = self._deal(turns)
+        slots = self._cluster.slot_addresses()
+        dealt = self._deal(turns, slots)
         source = table.read if first_turn else self._trainer.start
-        blocks = {block: delayed(source)(block) for block in partitioning.blocks}
-        small = [block for block in blocks if partitioning.count_of(block.node_type) == 1]
-        common = delayed(Common)({block: blocks.pop(block) for block in small}, parameters, 0, {})
+        small = [block for block in partitioning.blocks if partitioning.count_of(block.node_type) == 1]
+        common = delayed(Common)({block: delayed(source)(block) for block in small}, parameters, 0, {})
 
+        blocks: dict[Block, Lazy] = {}
         after_each_turn = []
-        for turn in turns:
+        for turn, buckets in zip(turns, partitioning.seated(turns), strict=True):
             copies = []
-            for bucket in partitioning.buckets(turn):
-                own = {block: blocks[block] for block in partitioning.layout(bucket) if block in blocks}
+            for seat, bucket in enumerate(buckets):
+                large = [block for block in partitioning.layout(bucket) if block not in small]
                 chunk = Chunk(turn, self.turns, self._settings.seed * partitioning.count + bucket.low, pace=1.0)
-                trained = delayed(self._trainer.train)(bucket, chunk, own, common, dealt[bucket])
+                with preferring(slots, (seat + 0.5) / len(buckets)):
+                    own = {block: blocks[block] if block in blocks else delayed(source)(block) for block in large}
+                    trained = delayed(self._trainer.train)(bucket, chunk, own, common, dealt[bucket])
                 copy, *vectors = parts_of(trained, 1 + len(own))
                 blocks |= zip(own, vectors, strict=True)
                 copies.append(copy)
@@ -182,7 +192,7 @@ class NetworkRounds:
         commons, _ = self._cluster.compute(after_each_turn, writes)
         return after, commons
 
-    def _deal(self, turns: range) -> dict[Bucket, list[Lazy]]:
+    def _deal(self, turns: range, slots: Sequence[str]) -> dict[Bucket, list[Lazy]]:
         """For each bucket of some turns, its channels from each task that draws."""
         partitioning = self._partitioning
         buckets = [bucket for turn in turns for bucket in partitioning.buckets(turn)]
@@ -193,11 +203,12 @@ class NetworkRounds:
         tasks = samples_per_turn * len(turns) * PAIR_BYTES / max(bucket_bytes, _LEAST_DEALT_BYTES)
 
         hands: list[list[Lazy]] = []
-        for path, share in zip(self._paths, self._shares, strict=True):
+        for path, share, (first, last) in zip(self._paths, self._shares, self._stretches, strict=True):
             pieces = max(math.ceil(share * max(tasks, self._cluster.slots)), 1)
-            for _ in range(pieces):
+            for piece in range(pieces):
                 seed = self._settings.seed, turns.start, len(hands)
-                hand = delayed(dealer.deal)(path, round(draw_count * share / pieces), seed)
+                with preferring(slots, first + (last - first) * (piece + 0.5) / pieces):
+                    hand = delayed(dealer.deal)(path, round(draw_count * share / pieces), seed)
                 hands.append(parts_of(hand, len(buckets)))
         return {bucket: [hand[number] for hand in hands] for number, bucket in enumerate(buckets)}
 

@@ -15,7 +15,7 @@ from pathemb.arrays import Array
 from pathemb.graph.metapath import parse
 from pathemb.kernels import draws
 from pathemb.kernels.lanes import LANES
-from pathemb.kernels.partitions import CELLS, find_cells
+from pathemb.kernels.partitions import CELLS, sort_into_cells
 from pathemb.settings import ResolvedSettings
 from pathemb.training.partitioned.folder import Folder
 from pathemb.training.partitioned.partitions import Bucket, Partitioning
@@ -23,7 +23,8 @@ from pathemb.training.sampling.channels import Channel, path_channels
 from pathemb.training.sampling.pairs import Sampler
 from pathemb.training.sampling.paths import sharing
 
-_PAIRS_AT_ONCE = 1 << 17
+_PAIRS_AT_ONCE = 1 << 16
+_PIECES_AT_ONCE = 32  # That share an array. The system hands out a large one much faster than many small ones.
 _CROWDING_PROBES = 256
 
 
@@ -49,7 +50,10 @@ class Listed(NamedTuple):
 
     def draw(self, seed: int, starts: Array, ends: Array, piece: int = 0, pieces: int = 1) -> None:
         first = piece * len(starts)
-        starts[:], ends[:] = self.pairs.take(np.arange(first, first + len(starts)), axis=0, mode="wrap").T
+        pairs = self.pairs[first : first + len(starts)]
+        if len(pairs) < len(starts):
+            pairs = self.pairs.take(np.arange(first, first + len(starts)), axis=0, mode="wrap")
+        starts[:], ends[:] = pairs.T
 
 
 class _Negatives(NamedTuple):
@@ -110,24 +114,26 @@ class Dealer:
         self, sampler: Sampler, reverse: bool, end_types: tuple[str, str], count: int, random: np.random.Generator
     ) -> list[Array]:
         """Draws `count` pairs, and returns those in each cell of each bucket, as places in their blocks."""
-        numbers = np.full((self.partitioning.count, self.partitioning.count), -1)
+        numbers = np.full((self.partitioning.count, self.partitioning.count), len(self.buckets), np.int32)
         for number, bucket in enumerate(self.buckets):
             numbers[bucket.low, bucket.high] = numbers[bucket.high, bucket.low] = number
         block_counts = np.array([self.partitioning.count_of(node_type) for node_type in end_types])
         pieces = count // _PAIRS_AT_ONCE + 1
         starts, ends = np.empty((2, count // pieces), np.int32)
         sources, targets = (ends, starts) if reverse else (starts, ends)
-        pairs = np.empty((len(starts), 2), np.int32)
-        cells = np.empty(len(starts), np.int16)
+        scratch = np.empty((2, len(starts)), np.int32)
+        bounds = np.empty(CELLS * (len(self.buckets) + 1) + 1, np.int32)
         seed, *piece_seeds = random.integers(2**62, size=1 + pieces).tolist()
 
         found = []
+        room = np.empty((0, 2), np.int32)
         for piece, piece_seed in enumerate(piece_seeds):
+            if len(room) < len(starts):
+                room = np.empty((min(_PIECES_AT_ONCE, pieces) * len(starts), 2), np.int32)
             sampler.draw(seed, starts, ends, piece, pieces)
-            kept = find_cells(sources, targets, block_counts, numbers, piece_seed, pairs, cells)
-            order = np.argsort(cells[:kept], kind="stable")
-            bounds = np.searchsorted(cells[order], np.arange(1, CELLS * len(self.buckets), dtype=np.int16))
-            found.append(np.split(pairs.take(order, axis=0), bounds))
+            sort_into_cells(sources, targets, block_counts, numbers, piece_seed, scratch, room, bounds)
+            *cells, room = np.split(room, bounds[1:-CELLS])  # The next piece goes over the pairs that are dropped.
+            found.append(cells)
         return [np.concatenate(cell) for cell in zip(*found, strict=True)]
 
     def _channels(

@@ -10,8 +10,9 @@ from dataclasses import dataclass
 from itertools import accumulate
 
 import numpy as np
+from scipy.sparse.csgraph import maximum_bipartite_matching
 
-from pathemb.arrays import Array
+from pathemb.arrays import Array, Matrix
 from pathemb.kernels import partitions as kernels
 from pathemb.training.sampling.schedule import tournament
 
@@ -89,6 +90,16 @@ class Partitioning:
         """A turn's buckets have each partition once. In ``count - 1`` turns, every two partitions meet."""
         turns = tournament(self.count // 2)
         return [Bucket(min(pair), max(pair)) for pair in turns[turn % len(turns)].tolist()]
+
+    def seated(self, turns: range) -> list[list[Bucket]]:
+        """The buckets of some turns, in an order in which each seat keeps one of its two partitions for the next."""
+        seated = [self.buckets(turns[0])]
+        for turn in turns[1:]:
+            buckets = self.buckets(turn)
+            kept = [[len({old.low, old.high} & {new.low, new.high}) for new in buckets] for old in seated[-1]]
+            order = maximum_bipartite_matching(Matrix(kept), perm_type="column")
+            seated.append([buckets[number] for number in order])
+        return seated
 
     def layout(self, bucket: Bucket) -> dict[Block, slice]:
         """The rows of each of a bucket's blocks in its table."""
