@@ -8,16 +8,20 @@ import pytest
 
 import pathemb
 from pathemb.arrays import compact, empty, row_counts, with_data
-from pathemb.kernels.blend import Lists, Network, add_gradients
+from pathemb.kernels.blend import Lists, Network, add_gradients, pack_signals
 from pathemb.kernels.walks import MEASURES
 from pathemb.plugin import Matrix
 from pathemb.ranking import evidence as evidence_module
-from pathemb.ranking.blend import FOLDS, Blend, fit_network
+from pathemb.ranking.blend import Blend, as_tiles, from_tiles
 from pathemb.ranking.evidence import Evidence, Walks
 from pathemb.ranking.paths import FANOUT, name_of
+from pathemb.ranking.triangles import clustering
+from pathemb.ranking.walks import Walker
 from pathemb.tasks.building import ask
 from pathemb.tasks.exclusions import Exclusions
 from pathemb.threads import ThreadPool
+from pathemb.training import blend_fitting
+from pathemb.training.blend_fitting import FOLDS, fit_network, standardised
 from tests.graphs import DEMO, build
 from tests.shops import shop
 from tests.test_gradients import assert_gradient
@@ -128,32 +132,59 @@ def test_the_neighbourhood_baseline_is_adamic_adar_where_links_have_no_direction
     assert np.exp(found.data) == pytest.approx([score for *_, score in nx.adamic_adar_index(graph, pairs)], rel=1e-4)
 
 
+def test_the_strongest_rule_is_the_confidence_of_the_best_known_target():
+    question = ask(shop(users=200, products=50, each=4), "User-Product", [])
+    links = question.links.toarray() / question.links.data.mean()
+    together = links.T @ (links / np.sqrt(links.sum(axis=1, keepdims=True)))
+    np.fill_diagonal(together, 0)
+    confidences = together / (np.count_nonzero(links, axis=0)[:, None] + 5)
+    known = question.links[:20]
+    found = Evidence(question).associations.strongest(known, every_pair(20, 50), Walker(200))
+    assert found.reshape(20, 50) == pytest.approx(((known.toarray() > 0) @ confidences**4) ** 0.25, abs=1e-4)
+
+
+def test_clustering_is_near_that_of_networkx():
+    import networkx as nx
+
+    graph = nx.powerlaw_cluster_graph(300, 3, 0.6, seed=0)
+    graph.add_edge(0, 300)
+    found = clustering(compact(nx.to_scipy_sparse_array(graph)), np.arange(301))
+    assert np.abs(found - list(nx.clustering(graph).values())).mean() < 0.07
+    assert found[300] == 0
+
+
 def test_the_gradient_of_the_blend():
     random = np.random.default_rng(0)
-    network = Network(*(random.normal(0, 0.3, shape).astype("f4") for shape in (16, (16, 32), 32)))
-    wanted = np.float32([0, 1, 0, 0.5, 0, 0.5, 0])
-    lists = Lists(np.int32([0, 3, 7]), random.normal(size=(7, 16)).astype("f4"), wanted, random.random(7, "f4"))
-    found = Network(*map(np.zeros_like, network))
-    add_gradients(network, lists, np.arange(2), np.zeros((4, 32), "f4"), np.zeros(4, "f4"), found)
+    linear, hidden, output = (random.normal(0, 0.3, shape).astype("f4") for shape in (32, (32, 32), 32))
+    wanted = np.float32([0, 1, 0, 0.25, 0, 0.5, 0])
+    packed = random.integers(-300, 300, (7, 32), np.int16)
+    lists = Lists(
+        np.array([0, 3]), np.array([3, 7]), packed, random.random(32, "f4"), random.random(32, "f4") / 99, wanted
+    )
+    found = Network(np.zeros(32, "f4"), np.zeros(32 * 32, "f4"), np.zeros(32, "f4"))
+    network = Network(linear, as_tiles(hidden), output)
+    add_gradients(network, lists, np.arange(2), blend_fitting._new_workspace(lists), found)
+    signals = (packed - lists.means) * lists.scales
 
     def loss(linear, hidden, output):
-        logits = lists.signals @ linear + np.maximum(lists.signals @ hidden, 0) @ output + lists.offsets
-        return np.logaddexp.reduce(logits[:3]) + np.logaddexp.reduce(logits[3:]) - wanted @ logits
+        logits = signals @ linear + np.maximum(signals @ hidden, 0) @ output
+        return np.logaddexp.reduce(logits[:3]) + 0.75 * np.logaddexp.reduce(logits[3:]) - wanted @ logits
 
-    assert_gradient(loss, network, found)
+    assert_gradient(loss, (linear, hidden, output), (found.linear, from_tiles(found.hidden, 32), found.output))
 
 
-def fitted(signals, true_places):
+def fitted(signals, true_places, doubt=1):
     """The blend, and the logits that it reports, for lists of equal length."""
     items, length, width = signals.shape
     signals[..., -1] = 1
-    labelled = with_data(every_pair(items, length), np.eye(length)[true_places].ravel())
+    packed = np.empty((items * length, width), np.int16)
+    pack_signals(signals.reshape(-1, width), packed)
+    starts = np.arange(items) * length
+    wanted = np.eye(length, dtype="f4")[true_places].ravel()
+    lists = standardised(starts, starts + length, packed, wanted, np.ones(width, bool))
     with ThreadPool(2) as threads:
-        flat = signals.reshape(-1, width).copy()
-        network, logits = fit_network(
-            flat, labelled, np.zeros(labelled.nnz, "f4"), np.arange(items) % FOLDS, 0, threads
-        )
-    return Blend((), (), *network), logits.reshape(items, length)
+        weights, logits = fit_network(lists, np.arange(items) % FOLDS, doubt, 0, threads)
+    return Blend((), (), *weights), logits.reshape(items, length)
 
 
 def test_the_blend_learns_what_no_linear_sum_can():

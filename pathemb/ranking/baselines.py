@@ -25,8 +25,8 @@ from pathemb.arrays import (
     widened,
     with_data,
 )
-from pathemb.kernels.walks import MEASURES, Edges, Frontier
-from pathemb.ranking.walks import Walker, as_matrix, frontier_of, within_fanout
+from pathemb.kernels.walks import Edges, Frontier
+from pathemb.ranking.walks import Walker, as_matrix, frontier_of, plain_edges, within_fanout
 from pathemb.tasks.exclusions import Exclusions, own_nodes
 from pathemb.tasks.question import Question
 from pathemb.tasks.task import Task
@@ -108,11 +108,11 @@ class Baselines:
 
         described = weighted(task.with_own(question.graph.nodes), len(task.items))
         if question.is_within_type:
-            return _Count(rows, _plain(compact(unit_length(described).T), (1 + self.counts) ** 0.25))
+            return _Count(rows, _bounded(compact(unit_length(described).T), (1 + self.counts) ** 0.25))
         links = ones_like(question.links)
         described = keep_cells(described, np.repeat(row_counts(links) > 0, row_counts(described)))
         prior = self.counts**0.25 * reciprocal(_profile_lengths(compact(links.T), described, threads))
-        return _Count(rows, _plain(links, prior), _plain(compact(described.T)), _NEAREST_BY_FEATURES)
+        return _Count(rows, _bounded(links, prior), _bounded(compact(described.T)), _NEAREST_BY_FEATURES)
 
     @cached_property
     def _neighbourhood(self) -> _Count:
@@ -120,9 +120,9 @@ class Baselines:
         links = ones_like(self.question.links)
         if self.question.is_symmetric:
             weights = 1 / np.log(np.maximum(self.counts, 2))
-            return _Count(lambda items: scale_columns(ones_like(items.labels), weights), _plain(links, fanout=None))
-        to_items = _plain(compact(links.T), np.sqrt(reciprocal(row_counts(links).astype(np.float32))))
-        return _Count(lambda items: ones_like(items.labels), _plain(links), to_items, _NEAREST_BY_LINKS)
+            return _Count(lambda items: scale_columns(ones_like(items.labels), weights), plain_edges(links))
+        to_items = _bounded(compact(links.T), np.sqrt(reciprocal(row_counts(links).astype(np.float32))))
+        return _Count(lambda items: ones_like(items.labels), _bounded(links), to_items, _NEAREST_BY_LINKS)
 
 
 class BaselineScorer:
@@ -151,7 +151,7 @@ class BaselineScorer:
         popular = popular[: size + spare + row_counts(exclusions.pairs).max(initial=0)]
         hub = from_cells(np.zeros(len(popular)), popular, self._baselines.counts[popular], (1, targets))
         at_hub = frontier_of(compact(Matrix(self._is_described[:, None])))
-        found = [self._walker.advance(at_hub, _plain(hub, fanout=None), exclusions, size)]
+        found = [self._walker.advance(at_hub, plain_edges(hub), exclusions, size)]
         if self._count and self._frontier:
             found.append(self._walker.advance(self._frontier, self._count.to_targets, exclusions, size))
         return compact(sum(as_matrix(each, each.overlaps, targets) for each in found))
@@ -160,19 +160,13 @@ class BaselineScorer:
         counts = self._baselines.counts
         if not self._count or not self._frontier:
             return np.asarray(np.log(counts[pairs.indices] + 0.5))
-        measures = np.zeros((pairs.nnz, len(MEASURES)), np.float32)
-        self._walker.arrive(self._frontier, self._count.to_targets, pairs, measures, 0)
-        sums = measures[:, MEASURES.index("overlap")]
+        sums = self._walker.bring(self._frontier, self._count.to_targets, pairs)
         return np.asarray(np.log(sums + _TIE_BREAK * (counts[pairs.indices] + 0.5)))
 
 
-def _plain(matrix: Matrix, scales: Array | None = None, fanout: int | None = _FANOUT) -> Edges:
-    """Edges along which overlap is multiplied by the weights and by the `scales` of the ends, and by nothing else."""
-    if fanout:
-        matrix = keep_cells(matrix, within_fanout(matrix, fanout, lambda cells: matrix.data[cells]))
-    ones = np.ones(matrix.shape[0], np.float32)
-    entering = np.ones(matrix.shape[1], np.float32) if scales is None else scales.astype(np.float32)
-    return Edges(matrix.indptr, matrix.indices, matrix.data, ones[:0], ones, ones, ones, entering)
+def _bounded(matrix: Matrix, scales: Array | None = None) -> Edges:
+    """Plain edges, of which a hub keeps those that weigh most."""
+    return plain_edges(keep_cells(matrix, within_fanout(matrix, _FANOUT, lambda cells: matrix.data[cells])), scales)
 
 
 def _profile_lengths(items_of: Matrix, features: Matrix, threads: ThreadPool) -> Array:

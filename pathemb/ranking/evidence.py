@@ -20,9 +20,11 @@ from pathemb.arrays import (
     with_data,
 )
 from pathemb.kernels.walks import MEASURES, Edges, Frontier, compare
+from pathemb.ranking.associations import Associations
 from pathemb.ranking.overlaps import Overlaps
 from pathemb.ranking.paths import Path, Schema, Step
 from pathemb.ranking.similarity import Similarity
+from pathemb.ranking.triangles import Triangles
 from pathemb.ranking.walks import Walker, frontier_of, in_units, rows_as_edges
 from pathemb.tasks.exclusions import Exclusions, own_nodes
 from pathemb.tasks.question import Question
@@ -44,6 +46,8 @@ class Evidence:
         self.overlaps = overlaps
         self.schema = Schema(question)
         self.similarity = Similarity(question)
+        self.associations = Associations(self.schema)
+        self.triangles = Triangles(self.schema.links) if question.is_symmetric else None
         self.most_nodes = max(map(len, question.graph.nodes.values()))
 
     def prepare(self, paths: Sequence[Path], threads: ThreadPool) -> None:
@@ -120,14 +124,20 @@ class Walks:
                 self._walker.arrive(*self._before_last(path), pairs, out, number * len(MEASURES))
         compare(pairs.indptr, is_listed, len(paths), np.empty(out.shape[1], np.float32), out)
 
-    def other_signals(self, pairs: Matrix) -> dict[str, Array]:
-        """By name, the signals of each stored cell of `pairs` that come from no walk."""
+    def other_signals(self, pairs: Matrix, is_listed: Array) -> dict[str, Array]:
+        """By name, the signals of each stored cell of `pairs` beside the measures of the paths."""
         question = self._evidence.question
         rows = row_numbers(pairs)
         signals = {name: values[pairs.indices] for name, values in self._evidence.target_signals.items()}
         known = row_counts(self._items.labels)
         signals["known targets"] = np.log1p(known)[rows]
         signals["new item"] = (known == 0)[rows]
+        strongest = self._evidence.associations.strongest(self._items.labels, pairs, self._walker)
+        signals["strongest rule"] = np.sqrt(strongest)
+        if triangles := self._evidence.triangles:
+            links = self._evidence.schema.links
+            activities = self._walker.bring(*self._before_last((links, links)), pairs, "activity")
+            signals |= triangles.signals(pairs, is_listed, activities)
         times = question.graph.node_times(question.target_type)
         if times is not None and question.is_within_type and len(question.timeline):
             own_times = np.full(len(known), np.nan) if self._items.times is None else self._items.times

@@ -59,7 +59,7 @@ class SignalFinder:
         return compact(ones_like(self.vectors.shortlist(exclusions, size)) + ones_like(nominees))
 
     def named_signals(self, pairs: Matrix, is_listed: Array) -> dict[str, Array]:
-        """By name, the signals that come from no walk."""
+        """By name, the signals beside the measures of the paths."""
         scores = self.vectors.logits(pairs, is_listed)
         bias = self.vectors.index.bias[pairs.indices]
         scores = np.where(np.isfinite(bias), scores, 0)
@@ -71,7 +71,7 @@ class SignalFinder:
             "vector score without bias": scores - np.nan_to_num(bias, neginf=0),
             "best vector score": best[rows],
         }
-        return of_vectors | self._walks.other_signals(pairs)
+        return of_vectors | self._walks.other_signals(pairs, is_listed)
 
     def signals(self, pairs: Matrix, is_listed: Array, named: dict[str, Array], names: Sequence[str]) -> Array:
         """A row for each pair: the measures of each path, the signals of these `names`, zeros, and a one."""

@@ -6,7 +6,7 @@ import numpy as np
 
 from pathemb.arrays import Array, Matrix, compact, keep_cells, reciprocal, row_counts, with_data
 from pathemb.kernels import walks
-from pathemb.kernels.walks import Edges, Frontier, Tally
+from pathemb.kernels.walks import MEASURES, Edges, Frontier, Tally
 from pathemb.tasks.exclusions import Exclusions
 
 _DAMPING = 0.25  # Overlap falls with this power of the degree at each end of an edge.
@@ -62,6 +62,13 @@ def rows_as_edges(matrix: Matrix, recency: Array | None, entering: Array) -> Edg
     return Edges(matrix.indptr, matrix.indices, matrix.data, recency, shares, calming, shares**_DAMPING, entering)
 
 
+def plain_edges(matrix: Matrix, scales: Array | None = None) -> Edges:
+    """Edges along which overlap is multiplied by the weights and by the `scales` of the ends, and by nothing else."""
+    ones = np.ones(matrix.shape[0], np.float32)
+    entering = np.ones(matrix.shape[1], np.float32) if scales is None else scales.astype(np.float32)
+    return Edges(matrix.indptr, matrix.indices, matrix.data, _NO_VALUES, ones, ones, ones, entering)
+
+
 def frontier_of(matrix: Matrix) -> Frontier:
     """Walks that start at the cells of each row."""
     return Frontier(matrix.indptr, matrix.indices, matrix.data, matrix.data, matrix.data)
@@ -97,3 +104,9 @@ class Walker:
     def arrive(self, frontier: Frontier, edges: Edges, pairs: Matrix, out: Array, column: int) -> None:
         """Adds the measures of the last step to the row of `out` for each stored cell of `pairs`."""
         walks.arrive(frontier, edges, pairs.indptr, pairs.indices, self._places, out, column)
+
+    def bring(self, frontier: Frontier, edges: Edges, pairs: Matrix, measure: str = "overlap") -> Array:
+        """One measure that the last step brings to each stored cell of `pairs`."""
+        measures = np.zeros((pairs.nnz, len(MEASURES)), np.float32)
+        self.arrive(frontier, edges, pairs, measures, 0)
+        return measures[:, MEASURES.index(measure)]
