@@ -3,13 +3,15 @@
 import threading
 import weakref
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from queue import SimpleQueue
-from typing import TypeAlias
+from typing import TypeAlias, TypeVar
 
 from pathemb.machine import processors
 
 Job: TypeAlias = Callable[[], object]
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 
 class _Batch:
@@ -78,6 +80,17 @@ class ThreadPool:
     def do(self, jobs: Sequence[Job]) -> None:
         """Calls each job, starting them in order, and waits for all."""
         self.run(lambda number: jobs[number](), len(jobs))
+
+    def map(self, job: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+        """What `job` returns for each of the `items`, in their order."""
+        waiting = list(items)
+        results: dict[int, Result] = {}
+
+        def find(number: int) -> None:
+            results[number] = job(waiting[number])
+
+        self.run(find, len(waiting))
+        return [results[number] for number in range(len(waiting))]
 
     def split(self, job: Callable[[int, int], object], length: int, piece: int = 8192) -> None:
         """Calls `job` with the start and end of each piece of ``range(length)``."""

@@ -88,20 +88,18 @@ def test_the_rate_falls_in_a_straight_line_and_the_chunks_add_up():
     assert len({chunk.random(0).random() for chunk in chunks}) == 4
 
 
-@pytest.mark.parametrize(
-    ("gains", "passes"), [([1, 2, 3, 2, 2, 9], 20), ([3, 2, 1, 9], 12), ([1, 0, 2, 0, 3, 0, 4, 0, 5, 6], 40)]
-)
-def test_training_stops_two_checks_after_the_best_and_is_repeated_for_as_long(monkeypatch, gains, passes):
+@pytest.mark.parametrize(("gains", "passes"), [([1, 2, 3, 2, 2, 9], 27), ([3, 2, 1, 9], 12), ([1, 0, 2, 0, 3, 0], 40)])
+def test_training_stops_two_checks_after_the_best_and_catches_up_for_a_quarter_as_long(monkeypatch, gains, passes):
     scripted = iter(gains)
-    monkeypatch.setattr(validation.Trial, "gains", lambda _: np.array([next(scripted)]))
+    monkeypatch.setattr(validation.Trial, "gains", lambda *_: np.array([next(scripted)]))
     model = pathemb.train("demo://600", text="Paper.title", **TASK)
     assert model.history.validation.passes == passes
-    assert model.history.training.chunk == passes
+    assert model.history.training.chunk == passes + np.ceil(passes / 4)
 
 
 def test_passes_that_the_user_gave_are_all_trained(monkeypatch):
-    monkeypatch.setattr(validation.Trial, "gains", lambda _: np.zeros(1))
-    assert pathemb.train("demo://600", text="Paper.title", passes=17, **TASK).history.training.chunk == 17
+    monkeypatch.setattr(validation.Trial, "gains", lambda *_: np.zeros(1))
+    assert pathemb.train("demo://600", text="Paper.title", passes=17, **TASK).history.training.chunk == 17 + 5
 
 
 def test_the_rank_gain():

@@ -131,3 +131,20 @@ def test_the_search_runs_on_a_dask_cluster(cli):
         assert_only_the_planted_path_is_kept(cli("train", "desk.pathemb", *options, "--json").json()["search"])
         with distributed.Client(cluster) as client:
             assert all(client.run(lambda dask_worker: dask_worker.state.executed_count).values())
+
+
+def test_a_model_knows_the_items_that_validation_held_out_as_well_as_a_fresh_one_does():
+    graph = pathemb.load("demo://1500", **DEMO)
+    settings = {"predict": "Paper-Author", "dim": 32, "passes": 16, "evidence": False}
+    caught_up = pathemb.train(graph, **settings)
+    fresh = pathemb.train(graph, validation=False, **settings)
+    latest = fresh.items().take(np.argsort(fresh.items().times, kind="stable")[-150:])
+
+    def recalled(model):
+        found = model.predict(latest.without_targets(), 3)
+        rows = latest.items.find(found["item"])
+        return np.mean(latest.labels[rows, graph.nodes["Author"].find(found["target"])] > 0)
+
+    assert caught_up.fingerprint != fresh.fingerprint
+    assert recalled(caught_up) > 0.95 * recalled(fresh)
+    assert caught_up.vector_count("Author") == fresh.vector_count("Author")

@@ -68,14 +68,12 @@ def in_batches(
     batches = np.array_split(np.arange(count), max(-(-count // size), 1))
     if len(batches) == 1:
         return [job(batches[0], threads)]
-    results: dict[int, Result] = {}
 
-    def run(number: int) -> None:
+    def run(rows: Array) -> Result:
         with ThreadPool(1) as own_thread:
-            results[number] = job(batches[number], own_thread)
+            return job(rows, own_thread)
 
-    threads.run(run, len(batches))
-    return [results[number] for number in range(len(batches))]
+    return threads.map(run, batches)
 
 
 def stacked(parts: Sequence[Matrix]) -> Matrix:
@@ -176,8 +174,7 @@ class Ranker:
 
     def explain(self, items: Task, rows: Array, targets: Array) -> list[str]:
         """The evidence in words, for each pair of a row of `items` and a target."""
-        paths = [path for path in self._blend_paths if path is not None] or self.evidence.schema.paths()
-        return reasons(self.evidence, paths, items, rows, targets)
+        return reasons(self.evidence, self._explaining_paths, items, rows, targets)
 
     def vector_scorer(self, items: Task, threads: ThreadPool) -> VectorScorer:
         return VectorScorer(self.index, self.encoder.encode(items, threads), threads)
@@ -244,6 +241,10 @@ class Ranker:
     def _blend_paths(self) -> list[Path | None]:
         blend = self.method.blend if isinstance(self.method, Method) else None
         return [self.evidence.schema.find(name) for name in blend.paths] if blend else []
+
+    @cached_property
+    def _explaining_paths(self) -> list[Path]:
+        return [path for path in self._blend_paths if path is not None] or self.evidence.schema.paths()
 
     @cached_property
     def _overlaps(self) -> Overlaps:

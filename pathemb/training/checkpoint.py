@@ -18,6 +18,7 @@ from pathemb.settings import ResolvedSettings
 from pathemb.storage.files import FilePath, check_writable
 from pathemb.storage.records import check_archive, load_record, save_record
 from pathemb.tasks.task import Task
+from pathemb.training.catching_up import CatchUp
 from pathemb.training.trainer import Trainer
 
 LEAST_SECONDS_BETWEEN_SAVES = 10.0
@@ -51,6 +52,7 @@ class RunState:
         job: A digest of each input that decides the result, by the name that a message gives it.
         settings: The job's settings.
         trials: The result of each finished trial of the path search.
+        catch_up: Set if the final training goes on from validation's vectors.
     """
 
     job: Mapping[str, str]
@@ -59,6 +61,7 @@ class RunState:
     search: PathSearch | None = None
     validation: Validation | None = None
     method: Method | None = None
+    catch_up: CatchUp | None = None
     stage: Stage | None = None
 
 
@@ -89,6 +92,10 @@ class Checkpoint:
             raise
         self._waiting = saved.stage
         self.state = replace(saved, job=self.state.job, settings=self.state.settings, stage=None)
+
+    def holds(self, name: str) -> bool:
+        """Whether the file has a stage of this name, which is still to be followed."""
+        return self._waiting is not None and self._waiting.name == name
 
     def follow(self, name: str, trainer: Trainer) -> Stage:
         """Brings an initialised trainer to where its stage was stopped, if it was, and saves it from here on."""

@@ -4,6 +4,7 @@ from concurrent.futures import Executor
 
 from pathemb.errors import PathembError
 from pathemb.graph import Graph
+from pathemb.graph.layout import Layout
 from pathemb.history import History
 from pathemb.machine import release_memory
 from pathemb.model import Model, fingerprint_of
@@ -12,11 +13,14 @@ from pathemb.storage.files import FilePath
 from pathemb.tasks.building import question_of
 from pathemb.tasks.chronology import weigh_by_recency
 from pathemb.tasks.split import Split, hold_out
+from pathemb.tasks.task import Task
 from pathemb.threads import ThreadPool
+from pathemb.training.catching_up import Learned, plan_catch_up
 from pathemb.training.checkpoint import Checkpoint, Stage, input_digests
 from pathemb.training.defaults import resolve
 from pathemb.training.estimate import check_memory
 from pathemb.training.objectives.choice import MakeObjectives, objectives_for, ranking_objective
+from pathemb.training.objectives.ranking import RankingObjective
 from pathemb.training.search import search_paths
 from pathemb.training.smoothing import Smoother, fill, revive
 from pathemb.training.start import Start
@@ -54,6 +58,7 @@ class Run:
         self._start = start or Start()
         self._search = search
         self._report: Reporter = lambda _: None
+        self._learned: Learned | None = None
         self._objectives = elsewhere or objectives_for
         if not elsewhere:
             check_memory(graph, self.task, self.settings)
@@ -86,6 +91,8 @@ class Run:
     def _choose(self, threads: ThreadPool) -> None:
         """Everything that is decided on held-out items: the paths, the number of passes, and the blend."""
         state = self.checkpoint.state
+        if state.catch_up and not self.checkpoint.holds("final"):  # The vectors to go on from must be found again.
+            state.validation = None
         must_search = bool(self._search) and not state.search
         must_validate = self.settings.validation and not state.validation
         split = self._split() if must_search or must_validate else None
@@ -98,17 +105,24 @@ class Run:
         if state.search:
             self.settings = self.settings.changed(paths=state.search.paths)
         if split and must_validate:
-            state.validation, state.method = validate(
-                split,
-                self.settings,
-                self._requested.passes,
-                self.checkpoint,
-                threads,
-                self._on_progress,
-                self._objectives,
-            )
+            self._validate(split, threads)
         if state.validation and self.settings.passes:
             self.settings = self.settings.changed(passes=state.validation.passes)
+
+    def _validate(self, split: Split, threads: ThreadPool) -> None:
+        assert self.task
+        settings = self.settings
+        state = self.checkpoint.state
+        state.validation, state.method, learned = validate(
+            split, settings, self._requested.passes, self.checkpoint, threads, self._on_progress, self._objectives
+        )
+        # Paths have a falling rate, so a run with them cannot go on once it has ended.
+        can_go_on = ranking_objective(settings).trains_in_passes and not settings.active_paths
+        if can_go_on and self._start.is_random and self._objectives is objectives_for:
+            state.catch_up = plan_catch_up(self.task, split.task, state.validation.passes, learned.record)
+            self._learned = learned
+        else:
+            state.stage = None
 
     def _split(self) -> Split | None:
         if not self.task:
@@ -120,20 +134,17 @@ class Run:
     def _train(self, threads: ThreadPool) -> Model:
         graph = self.graph
         task = weigh_by_recency(graph, self.task, self._recency) if self.task else None
-        objectives = self._objectives(graph, task, self.settings)
-        trainer = Trainer(objectives.every, self.settings, threads)
-        self._start.initialise(graph, trainer, objectives.ranking)
+        state = self.checkpoint.state
+        trainer, ranking = self._final_trainer(task, threads)
         stage = self.checkpoint.follow("final", trainer)
         trainer.run("Training", self._on_progress)
 
-        ranking = objectives.ranking
-        del objectives
         trainer.objectives = []  # Their tables make room for smoothing.
         if self.settings.objective == "default" and not task:
             revive(trainer.table[: len(trainer.trained), : self.settings.dim], trainer.trained, self.settings.seed)
         if self.settings.smoothing and self._start.smooths:
             self._smooth(trainer, stage)
-        self.checkpoint.state.stage = None  # What follows changes the table in ways that cannot be resumed.
+        state.stage = None  # What follows changes the table in ways that cannot be resumed.
         scoring = None
         if ranking:
             trainer.trained = ranking.place_cold_targets(trainer.table, trainer.trained, threads)
@@ -142,7 +153,7 @@ class Run:
             fill(graph, trainer.table, trainer.trained, threads)
         release_memory()
 
-        state = self.checkpoint.state
+        record = state.catch_up.whole_record(trainer.record) if state.catch_up else trainer.record
         type_weights = ranking.type_weights() if ranking else {}
         model = Model(
             graph=graph.for_model(),
@@ -151,13 +162,30 @@ class Run:
             table=trainer.table,
             trained=trainer.trained,
             parameters=trainer.parameters,
-            history=History(trainer.record, state.validation, state.search, type_weights=type_weights),
+            history=History(record, state.validation, state.search, type_weights=type_weights),
             lineage=fingerprint_of(trainer.table),
             task=task,
             scoring=scoring,
             method=state.method,
         )
         return self._start.finish(model)
+
+    def _final_trainer(self, task: Task | None, threads: ThreadPool) -> tuple[Trainer, RankingObjective | None]:
+        state = self.checkpoint.state
+        settings = self.settings.changed(passes=state.catch_up.passes) if state.catch_up else self.settings
+        objectives = self._objectives(self.graph, task, settings)
+        ranking = objectives.ranking
+        learned, self._learned = self._learned, None
+        trainer = Trainer(objectives.every, settings, threads, learned.table if learned else None)
+        if ranking and state.catch_up:
+            ranking.focus(ranking.task.item_weights * state.catch_up.draws)
+        if ranking and learned:
+            state.stage = None  # Its table is about to change.
+            learned.copy_parameters(trainer.parameters, Layout(self.graph)[ranking.task.target_type])
+            trainer.initialise(learned.trained)
+        else:
+            self._start.initialise(self.graph, trainer, ranking)
+        return trainer, ranking
 
     def _smooth(self, trainer: Trainer, stage: Stage) -> None:
         most_rounds = self.settings.smoothing

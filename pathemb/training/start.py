@@ -20,9 +20,11 @@ class Start:
     """A start at random.
 
     Attributes:
+        is_random: Whether it is like validation's start, so that training may go on from validation's vectors.
         smooths: Whether the trained vectors are still to be smoothed.
     """
 
+    is_random = True
     smooths = True
 
     @property
@@ -45,6 +47,7 @@ class FromVectors(Start):
 
     names: Keys
     vectors: Array
+    is_random = False
 
     def initialise(self, graph: Graph, trainer: Trainer, ranking: RankingObjective | None) -> None:
         dim = self.vectors.shape[1]
@@ -62,6 +65,7 @@ class FromModel(Start):
     """From everything that a model learned about the nodes, types and paths that are still there."""
 
     old: Model
+    is_random = False
 
     @property
     def digest(self) -> str:

@@ -62,14 +62,20 @@ class Trainer:
     """Trains one table of vectors on a list of objectives, which take turns in each chunk.
 
     Attributes:
-        table: A row for each node, and a second one if an objective needs it. It starts at random.
+        table: A row for each node, and a second one if an objective needs it. Unless given, it is random.
         trained: Marks the nodes that some objective reaches.
         parameters: What the objectives learn beside the table.
         pace: Scales the learning rates that fall over the run.
         record: How far it has come.
     """
 
-    def __init__(self, objectives: Sequence[Objective], settings: ResolvedSettings, threads: ThreadPool) -> None:
+    def __init__(
+        self,
+        objectives: Sequence[Objective],
+        settings: ResolvedSettings,
+        threads: ThreadPool,
+        table: Array | None = None,
+    ) -> None:
         self.objectives = objectives
         self.settings = settings
         self.threads = threads
@@ -78,9 +84,7 @@ class Trainer:
         self.pace = 1.0
         self.record = TrainingRecord()
         release_memory()
-        tables = max(objective.tables for objective in objectives)
-        self.table = objectives[0].new_vectors(tables * len(self.trained), width_of(settings.dim))
-        self._randomise()
+        self.table = self._random_table() if table is None else table
 
     def initialise(self, is_set: np.ndarray | None = None) -> None:
         """Lets each objective improve on the random start of all nodes but those whose vector `is_set` already."""
@@ -125,13 +129,17 @@ class Trainer:
             chunk = following
         self._check_finite()
 
-    def _randomise(self) -> None:
+    def _random_table(self) -> Array:
         dim = self.settings.dim
+        tables = max(objective.tables for objective in self.objectives)
+        table = self.objectives[0].new_vectors(tables * len(self.trained), width_of(dim))
         wishes = [objective.start_range for objective in self.objectives if objective.start_range]
         largest = max(wishes, default=0.5 / dim)
         seed = int(np.random.default_rng(self.settings.seed).integers(2**62))
-        fill = lambda first, last: draws.fill_uniform(self.table, first, last, dim, largest, seed)  # noqa: E731
-        self.threads.split(fill, len(self.table))
+        self.threads.split(
+            lambda first, last: draws.fill_uniform(table, first, last, dim, largest, seed), len(table), 2048
+        )
+        return table
 
     def _active(self, chunk: Chunk) -> list[Objective]:
         return [objective for objective in self.objectives if chunk.share_of(objective.samples)]

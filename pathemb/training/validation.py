@@ -1,6 +1,8 @@
 """Training without the held-out links, and scoring the result on them beside the baselines."""
 
 from collections.abc import Mapping
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,12 +19,14 @@ from pathemb.tasks.measures import DEPTH, compared, measures, rank_gain
 from pathemb.tasks.split import LEAST_ASKED, Split
 from pathemb.threads import ThreadPool
 from pathemb.training.blending import fit_blend
+from pathemb.training.catching_up import Learned
 from pathemb.training.checkpoint import Checkpoint
 from pathemb.training.defaults import most_passes
 from pathemb.training.objectives.choice import MakeObjectives, objectives_for
 from pathemb.training.trainer import Progress, Reporter, Trainer
 
-_PASSES_PER_CHECK = 4
+_LEAST_BETWEEN_CHECKS = 4  # In passes. Later checks lie further apart, since the gains grow smaller.
+_MOST_CHECKED = 1000
 _PATIENCE = 2  # Checks without a gain, before training stops.
 _EXAMPLES = 3
 _CUT_OFF = 10
@@ -48,9 +52,11 @@ class Trial:
         scoring = self._ranking.scoring(trainer.table, placed)
         return Ranker(self._split.graph, self._split.task, trainer.settings, trainer.table, scoring)
 
-    def gains(self) -> Array:
-        """The rank gain of each item that chooses, by the vectors as they are now."""
+    def gains(self, most: int | None = None) -> Array:
+        """The rank gain of each item that chooses, or of at `most` so many, by the vectors as they are now."""
         rows = choosing_rows(self._split)
+        if most and len(rows) > most:
+            rows = rows[np.arange(most) * len(rows) // most]
         scores = self.ranker().top(self._split.asked.take(rows), DEPTH + 1, self.trainer.threads)
         return rank_gain(scores, compact(self._split.answers[rows]))
 
@@ -74,9 +80,17 @@ class _EarlyStopping:
 
     def should_stop(self) -> bool:
         checks = self._checks
-        if self.passes_done >= _PASSES_PER_CHECK * (len(checks) + 1):
-            checks.append(float(self._trial.gains().mean()))
+        if self.passes_done >= _passes_at_check(len(checks)):
+            checks.append(float(self._trial.gains(_MOST_CHECKED).mean()))
         return bool(checks) and len(checks) - int(np.argmax(checks)) > _PATIENCE
+
+
+def _passes_at_check(number: int) -> int:
+    """4, 8, 12, 18, 27, 40 and so on."""
+    passes = 0
+    for _ in range(number + 1):
+        passes += max(passes // 2, _LEAST_BETWEEN_CHECKS)
+    return passes
 
 
 def validate(
@@ -87,8 +101,8 @@ def validate(
     threads: ThreadPool,
     report: Reporter,
     make: MakeObjectives = objectives_for,
-) -> tuple[Validation, Method | None]:
-    """The figures on the held-out links and, if the settings allow evidence, what did best there."""
+) -> tuple[Validation, Method | None, Learned]:
+    """The figures on the held-out links; what did best there, if the settings allow evidence; and the vectors."""
     chooses_passes = fixed_passes is None and settings.passes > 0
     if chooses_passes:
         settings = settings.changed(passes=most_passes(split.task))
@@ -103,8 +117,9 @@ def validate(
 
     report(Progress("Scoring held-out items", 0, 1))
     ranker = trial.ranker()
-    checkpoint.state.stage = None
-    del trial, stopping  # The objectives make room for the evidence.
+    trainer = trial.trainer
+    learned = Learned(trainer.table, trainer.trained, trainer.parameters, trainer.record)
+    del trial, trainer, stopping  # The objectives make room for the evidence.
     release_memory()
     groups, method, scores = _judge(ranker, split, threads)
     first = next(iter(groups.values()))
@@ -119,7 +134,7 @@ def validate(
         restating=[repr(each.relation) for each in split.restated],
     )
     report(Progress("Scoring held-out items", 1, 1))
-    return validation, method
+    return validation, method, learned
 
 
 def _judge(
@@ -133,25 +148,40 @@ def _judge(
     blend = None
     if may_choose:
         blend, scores[BLENDED] = fit_blend(ranker, split, threads)
-    values = {system: measures(found, split.answers, (_CUT_OFF,)) for system, found in scores.items()}
+    results = dict(zip(scores, threads.map(partial(_marked, split.answers), scores.values()), strict=True))
+    values = {system: result.measures for system, result in results.items()}
 
     groups = {}
-    choices = {}
-    for group, rows in _groups(split).items():
+    rows_of = _groups(split)
+    for group, rows in rows_of.items():
         baselines = ranker.baselines.fitting(asked.take(rows))
-        own = {system: found for system, found in values.items() if system in baselines or system not in BASELINES}
-        used = _best(own, scores, split, rows) if may_choose else VECTORS
-        groups[group] = compared(own, used, baselines, _MEASURE, rows)
-        if may_choose:
-            choices[group] = Choice(used, _calibration(scores[used], split, rows))
+        own = [system for system in scores if system in baselines or system not in BASELINES]
+        used = _best({system: results[system] for system in own}, rows) if may_choose else VECTORS
+        groups[group] = compared({system: values[system] for system in own}, used, baselines, _MEASURE, rows)
     if not may_choose:
         return groups, None, scores
+
+    def choice(group: str) -> Choice:
+        return Choice(groups[group].used, _calibration(scores[groups[group].used], split, rows_of[group]))
+
+    choices = dict(zip(groups, threads.map(choice, groups), strict=True))
     # A group that could not be judged follows the other, unless that uses a baseline, which may not fit it.
     other = next(iter(choices.values()))
     if other.system in BASELINES:
         other = Choice(VECTORS, _calibration(scores[VECTORS], split, np.arange(len(asked.items))))
     is_needed = any(choice.system == BLENDED for choice in choices.values())
     return groups, Method(choices.get("new", other), choices.get("known", other), blend if is_needed else None), scores
+
+
+class _Marks(NamedTuple):
+    """One system's measures and rank gain, for each asked item."""
+
+    measures: dict[str, Array]
+    gains: Array
+
+
+def _marked(answers: Matrix, scores: Matrix) -> _Marks:
+    return _Marks(measures(scores, answers, (_CUT_OFF,)), rank_gain(scores, answers))
 
 
 def _groups(split: Split) -> dict[str, Array]:
@@ -161,14 +191,14 @@ def _groups(split: Split) -> dict[str, Array]:
     return {group: rows for group, rows in groups.items() if len(rows) >= least}
 
 
-def _best(values: Mapping[str, Mapping[str, Array]], scores: Mapping[str, Matrix], split: Split, rows: Array) -> str:
+def _best(results: Mapping[str, _Marks], rows: Array) -> str:
     """The blend if it ranks better than the vectors, and a baseline only if it beats them both."""
-    means = {system: found[_MEASURE][rows].mean() for system, found in values.items()}
+    means = {system: marks.measures[_MEASURE][rows].mean() for system, marks in results.items()}
     best_baseline = max(mean for system, mean in means.items() if system in BASELINES)
     learned = [system for system in (VECTORS, BLENDED) if means[system] >= best_baseline]
     if not learned:
         return max(means, key=means.__getitem__)
-    return max(learned, key=lambda system: rank_gain(scores[system], split.answers)[rows].mean())
+    return max(learned, key=lambda system: results[system].gains[rows].mean())
 
 
 def _calibration(logits: Matrix, split: Split, rows: Array) -> Array:
