@@ -62,7 +62,7 @@ def test_rows_of_a_file_are_read_and_written_across_windows(tmp_path, monkeypatc
     expected = np.random.default_rng(0).random((500, 16), np.float32)
     whole[:] = expected
     some = np.array([0, 1, 14, 15, 16, 230, 499])
-    assert np.array_equal(file.read(some, np.empty((7, 16), np.float32)), expected[some])
+    assert np.array_equal(file.read(some), expected[some])
     file.write(some, -expected[some])
     expected[some] *= -1
     assert np.array_equal(whole, expected)
@@ -110,9 +110,9 @@ def test_a_slice_may_lack_items_with_two_targets(client):
     assert [model.rank({"Tag": f"t{number}"}, 1)[0].key for number in range(20)] == [f"e{n}" for n in range(20)]
 
 
-@pytest.mark.parametrize("task_name", ["train_slice", "_write_rows"])
+@pytest.mark.parametrize("task_name", ["train_slice", "write_rows"])
 def test_a_killed_worker_costs_only_its_round_and_changes_nothing(client, undisturbed, tmp_path, task_name):
-    each_round = {"train_slice": 2, "_write_rows": 4}[task_name]
+    each_round = {"train_slice": 2, "write_rows": 4}[task_name]
     with killing_a_worker(client, tmp_path, task_name, after=2 * each_round) as finished:
         model = train(client, big_shop())
     assert 6 * each_round < finished() <= 7 * each_round
@@ -192,8 +192,8 @@ def test_smaller_workers_get_smaller_slices_down_to_the_least_of_the_estimate():
     task, settings = resolve(graph, Settings(predict="User-Product", dim=1024))
     assert sizing.slicing(graph, task, settings, 4, 64e9) == (1, 4)
     least = sizing.estimate_cluster(graph, task, settings).least_worker_bytes
-    rounds, _ = sizing.slicing(graph, task, settings, 1, least + 1)
-    assert 100_000 / rounds * 10 * 2 * 4096 < least / 10  # Each user touches two rows of each of ten products.
+    rounds, slices = sizing.slicing(graph, task, settings, 1, least + 1)
+    assert 100_000 / rounds / slices * 10 * 2 * 4096 < least / 10  # Each user touches two rows of each of ten products.
     sizing.check_task_fits(graph, task, settings, least + 1)
     with pytest.raises(PathembError, match="too small"):
         sizing.check_task_fits(graph, task, settings, least - 1)

@@ -1,8 +1,8 @@
-"""Training on a Dask cluster, with the table in partitions, as PyTorch-BigGraph does.
+"""Training on a Dask cluster, with the table in partitions.
 
-A run is a series of rounds. Each round is one Dask graph that starts from the table's files in a shared folder and ends
-by writing new ones. So what Dask must compute again when it loses a worker never reaches back past the round's start,
-and the folder is always a checkpoint.
+A run is a series of rounds. Each round starts from files in a shared folder and ends by writing there. So what Dask
+must compute again when it loses a worker never reaches back past the round's start.
 
-Only `sizing` may be imported without Dask.
+`run` trains without a task, on pairs of partitions, as PyTorch-BigGraph does. `task_run` trains the default task, on
+slices of its items. Only `sizing` may be imported without Dask.
 """

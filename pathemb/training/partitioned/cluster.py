@@ -2,15 +2,14 @@
 
 import warnings
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from contextlib import contextmanager, suppress
 from importlib.metadata import version
+from operator import getitem
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from dask.base import annotate
-from dask.delayed import delayed
 from distributed import Client, KilledWorker
 from distributed.versions import VersionMismatchWarning
 
@@ -40,6 +39,7 @@ class Cluster:
         if not workers:
             raise PathembError("The Dask scheduler has no workers. Start some with `dask worker ADDRESS --nthreads 1`.")
         self._check_versions()
+        self._addresses = self._slot_addresses()
 
         slots_of_host: Counter[str] = Counter()
         for worker in workers.values():
@@ -61,19 +61,30 @@ class Cluster:
                 "that every worker has at the same path."
             )
 
-    def slot_addresses(self) -> list[str]:
-        """The worker of each slot, as they are now."""
-        threads = self._client.nthreads()
-        return [address for address in sorted(threads) for _ in range(threads[address])]
+    def submit(self, task: Callable[..., Any], *arguments: Any, place: float | None = None) -> Lazy:
+        """Starts a task. Its result stays on the cluster while the client refers to it, or another task needs it.
 
-    def keep(self, tasks: Sequence[Lazy]) -> list[Lazy]:
-        """Starts tasks whose results stay on the cluster, for as long as the client refers to them."""
-        return list(self._client.persist(list(tasks)))
+        Args:
+            task: What to call.
+            arguments: Any of them may be a lazy result, or a list or dictionary of such.
+            place: Where among the slots to run it, from 0 up to 1, as long as that worker lives. Left to itself, Dask
+                gives a task to the worker that has most of its inputs, even if another is idle.
+        """
+        wish = {}
+        if place is not None and self._addresses:
+            wish = {"workers": [self._addresses[int(place * len(self._addresses))]], "allow_other_workers": True}
+        return self._client.submit(task, *arguments, pure=False, **wish)
+
+    def parts_of(self, result: Lazy, count: int) -> list[Lazy]:
+        """The first parts of a task's result. They are taken out at once, before Dask would spill or move it whole."""
+        return list(self._client.map(getitem, [result] * count, range(count), pure=False, priority=1))
 
     def compute(self, *results: Any) -> Any:
         """Waits for some results, each of which is lazy or a list of lazy ones."""
         try:
-            return self._client.compute(delayed(list(results))).result()
+            found = self._client.gather(list(results))
+            self._addresses = self._slot_addresses()  # A worker may have come or gone.
+            return found
         except KilledWorker as error:
             raise PathembError(
                 "One task has killed several workers, most likely for want of memory. Give the workers more, and "
@@ -81,6 +92,10 @@ class Cluster:
             ) from error
         except CancelledError as error:
             raise PathembError("The Dask scheduler has gone. Start it, and repeat the command to resume.") from error
+
+    def _slot_addresses(self) -> list[str]:
+        threads = self._client.nthreads()
+        return [address for address in sorted(threads) for _ in range(threads[address])]
 
     def _ask(self, question: Callable[[], int], workers: Iterable[str]) -> dict[str, int]:
         return dict(self._client.run(question, workers=list(workers)))
@@ -97,24 +112,6 @@ class Cluster:
             if answer != pathemb.__version__:
                 has = f"pathemb {answer}" if isinstance(answer, str) else "no pathemb"
                 raise PathembError(f"The {name} has {has}. Install pathemb {pathemb.__version__} there, as here.")
-
-
-def parts_of(result: Lazy, count: int) -> list[Lazy]:
-    """The first parts of a task's result. They are taken out at once, before Dask would spill or move it whole."""
-    with annotate(priority=1):
-        return [result[number] for number in range(count)]
-
-
-def preferring(slots: Sequence[str], place: float) -> AbstractContextManager[None]:
-    """Tasks that are made in this block run at a `place` among the `slots`, from 0 to 1, while its worker lives.
-
-    Left to itself, Dask gives a task to the worker that has most of its inputs, even if another is idle.
-    """
-    return (
-        annotate(workers=[slots[int(place * len(slots)) % len(slots)]], allow_other_workers=True)
-        if slots
-        else nullcontext()
-    )
 
 
 @contextmanager

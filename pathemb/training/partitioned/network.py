@@ -13,7 +13,6 @@ from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
-from dask.delayed import delayed
 from dask.sizeof import sizeof
 
 from pathemb.arrays import Array, aligned, row_norms, width_of
@@ -24,7 +23,7 @@ from pathemb.settings import ResolvedSettings
 from pathemb.threads import ThreadPool
 from pathemb.training.objectives.base import Chunk
 from pathemb.training.objectives.network import ChannelObjective
-from pathemb.training.partitioned.cluster import Cluster, Lazy, parts_of, preferring
+from pathemb.training.partitioned.cluster import Cluster, Lazy
 from pathemb.training.partitioned.folder import Folder, StoredTable
 from pathemb.training.partitioned.pairs import Dealer, PathWays, listed_count, path_ways
 from pathemb.training.partitioned.partitions import Block, Bucket, Partitioning
@@ -86,14 +85,11 @@ class BucketTrainer:
         small = {block: table[layout[block]].copy() for block in common.blocks}
         return Common(small, objective.parameters, samples, losses), *(table[layout[block]] for block in own)
 
-    def revived(self, block: Block, vectors: Array) -> Array:
-        """Ends a block's training."""
-        revived = vectors.copy()
-        revive(revived[:, : self.settings.dim], np.ones(len(vectors), bool), self._seed(block))
-        return revived
-
-    def write(self, table: StoredTable, block: Block, vectors: Array) -> None:
-        """Ends a block's round."""
+    def write(self, table: StoredTable, block: Block, vectors: Array, is_last: bool) -> None:
+        """Ends a block's round, or its training."""
+        if is_last and self.settings.objective == "default":
+            vectors = vectors.copy()
+            revive(vectors[:, : self.settings.dim], np.ones(len(vectors), bool), self._seed(block))
         if not np.all(row_norms(vectors) < _LARGEST_NORM):
             raise PathembError(
                 "Training diverged, so no model was saved. The learning rate is too high for this graph "
@@ -120,7 +116,7 @@ def averaged(copies: Sequence[Common]) -> Common:
 
 
 class NetworkRounds:
-    """Makes each round's Dask graph on the client. The paths' samplers stay on the cluster for as long as this lives.
+    """Starts each round's tasks from the client. The paths' samplers stay on the cluster for as long as this lives.
 
     Attributes:
         turns: How many the run has.
@@ -142,15 +138,13 @@ class NetworkRounds:
         # Each path has a stretch of the slots, by its weight, and only those come to hold its samplers.
         weights = np.cumsum([0, *(path.weight for path in settings.active_paths)])
         self._stretches = list(pairwise(weights / weights[-1]))
-        slots = cluster.slot_addresses()
-        paths = []
-        for number, stretch in enumerate(self._stretches):
-            with preferring(slots, fmean(stretch)):
-                paths.append(delayed(path_ways)(folder, settings, number))
-        self._paths = cluster.keep(paths)
+        self._paths = [
+            cluster.submit(path_ways, folder, settings, number, place=fmean(stretch))
+            for number, stretch in enumerate(self._stretches)
+        ]
         log_shares, reached = cluster.compute(
-            [delayed(_log_share)(path) for path in self._paths],
-            delayed(np.bitwise_or.reduce)([path.reached for path in self._paths]),
+            [cluster.submit(_log_share, path) for path in self._paths],
+            cluster.submit(np.bitwise_or.reduce, [cluster.submit(getattr, path, "reached") for path in self._paths]),
         )
         self._shares = np.exp(log_shares - np.logaddexp.reduce(log_shares))
         self.reached = np.unpackbits(reached, count=self._node_count).view(bool)
@@ -159,40 +153,45 @@ class NetworkRounds:
         self, table: StoredTable, parameters: Mapping[str, Parameter], first_turn: int
     ) -> tuple[StoredTable, list[Common]]:
         """One round. Returns the table after it, and the common part after each of its turns."""
-        partitioning = self._partitioning
-        length = min(_TURNS_PER_ROUND, partitioning.count - 1)  # So no two partitions meet twice in a round.
+        length = min(_TURNS_PER_ROUND, self._partitioning.count - 1)  # So no two partitions meet twice in a round.
         turns = range(first_turn, min(first_turn + length, self.turns))
-        slots = self._cluster.slot_addresses()
-        dealt = self._deal(turns, slots)
-        source = table.read if first_turn else self._trainer.start
+        after = table.relabelled(f"turn{turns.stop}")
+        commons, _ = self._cluster.compute(*self._start_round(turns, table, parameters, after))
+        return after, commons
+
+    def _start_round(
+        self, turns: range, before: StoredTable, parameters: Mapping[str, Parameter], after: StoredTable
+    ) -> tuple[list[Lazy], list[Lazy]]:
+        """Returns the common part after each turn, and the writes. All else goes as soon as it has been used."""
+        cluster = self._cluster
+        partitioning = self._partitioning
+        dealt = self._deal(turns)
+        source = before.read if turns.start else self._trainer.start
         small = [block for block in partitioning.blocks if partitioning.count_of(block.node_type) == 1]
-        common = delayed(Common)({block: delayed(source)(block) for block in small}, parameters, 0, {})
+        common = cluster.submit(Common, {block: cluster.submit(source, block) for block in small}, parameters, 0, {})
 
         blocks: dict[Block, Lazy] = {}
         after_each_turn = []
         for turn, buckets in zip(turns, partitioning.seated(turns), strict=True):
             copies = []
             for seat, bucket in enumerate(buckets):
+                place = (seat + 0.5) / len(buckets)
                 large = [block for block in partitioning.layout(bucket) if block not in small]
+                own = {block: blocks.get(block) or cluster.submit(source, block, place=place) for block in large}
                 chunk = Chunk(turn, self.turns, self._settings.seed * partitioning.count + bucket.low, pace=1.0)
-                with preferring(slots, (seat + 0.5) / len(buckets)):
-                    own = {block: blocks[block] if block in blocks else delayed(source)(block) for block in large}
-                    trained = delayed(self._trainer.train)(bucket, chunk, own, common, dealt[bucket])
-                copy, *vectors = parts_of(trained, 1 + len(own))
+                trained = cluster.submit(self._trainer.train, bucket, chunk, own, common, dealt[bucket], place=place)
+                copy, *vectors = cluster.parts_of(trained, 1 + len(own))
                 blocks |= zip(own, vectors, strict=True)
                 copies.append(copy)
-            common = delayed(averaged)(copies)
+            common = cluster.submit(averaged, copies)
             after_each_turn.append(common)
 
-        after = table.relabelled(f"turn{turns.stop}")
-        blocks |= {block: common.blocks[block] for block in small}
-        if turns.stop == self.turns and self._settings.objective == "default":
-            blocks = {block: delayed(self._trainer.revived)(block, vectors) for block, vectors in blocks.items()}
-        writes = [delayed(self._trainer.write)(after, block, vectors) for block, vectors in blocks.items()]
-        commons, _ = self._cluster.compute(after_each_turn, writes)
-        return after, commons
+        blocks |= {block: cluster.submit(_block_of, common, block) for block in small}
+        is_last = turns.stop == self.turns
+        writes = [cluster.submit(self._trainer.write, after, block, each, is_last) for block, each in blocks.items()]
+        return after_each_turn, writes
 
-    def _deal(self, turns: range, slots: Sequence[str]) -> dict[Bucket, list[Lazy]]:
+    def _deal(self, turns: range) -> dict[Bucket, list[Lazy]]:
         """For each bucket of some turns, its channels from each task that draws."""
         partitioning = self._partitioning
         buckets = [bucket for turn in turns for bucket in partitioning.buckets(turn)]
@@ -207,10 +206,14 @@ class NetworkRounds:
             pieces = max(math.ceil(share * max(tasks, self._cluster.slots)), 1)
             for piece in range(pieces):
                 seed = self._settings.seed, turns.start, len(hands)
-                with preferring(slots, first + (last - first) * (piece + 0.5) / pieces):
-                    hand = delayed(dealer.deal)(path, round(draw_count * share / pieces), seed)
-                hands.append(parts_of(hand, len(buckets)))
+                place = first + (last - first) * (piece + 0.5) / pieces
+                hand = self._cluster.submit(dealer.deal, path, round(draw_count * share / pieces), seed, place=place)
+                hands.append(self._cluster.parts_of(hand, len(buckets)))
         return {bucket: [hand[number] for hand in hands] for number, bucket in enumerate(buckets)}
+
+
+def _block_of(common: Common, block: Block) -> Array:
+    return common.blocks[block]
 
 
 def _log_share(path: PathWays) -> float:

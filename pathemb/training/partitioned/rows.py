@@ -13,10 +13,6 @@ from pathemb.storage.scratch import BYTES_AT_ONCE, reserve
 
 Mapped: TypeAlias = np.memmap[Any, np.dtype[np.float32]]
 
-_STRIPE = (
-    1024  # So many neighbouring rows have one owner. They fill whole pages, so no two machines write the same page.
-)
-
 
 @dataclass(frozen=True)
 class RowFile:
@@ -40,8 +36,9 @@ class RowFile:
             ) from error
         return np.memmap(self.path, np.float32, "r+", shape=self.shape)
 
-    def read(self, rows: Array, out: Array) -> Array:
-        """Copies some `rows`, which are in rising order, to `out`."""
+    def read(self, rows: Array) -> Array:
+        """Some `rows`, which are in rising order."""
+        out = np.empty((len(rows), self.shape[1]), np.float32)
         for window, places, part in self._windows(rows, "r"):
             window.take(places, axis=0, out=out[part], mode="clip")  # The default mode would copy them twice.
         return out
@@ -78,11 +75,6 @@ class Change(NamedTuple):
 
     rows: Array
     steps: Array
-
-    def by_owner(self, owners: int) -> list["Change"]:
-        """The part of it that falls in each of so many partitions."""
-        owner = self.rows // _STRIPE % owners
-        return [Change(self.rows[owner == number], self.steps[owner == number]) for number in range(owners)]
 
 
 def summed(changes: Sequence[Change]) -> Change:

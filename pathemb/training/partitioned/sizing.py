@@ -109,15 +109,19 @@ def check_task_fits(graph: Graph, task: Task, settings: ResolvedSettings, slot_b
 
 
 def slicing(graph: Graph, task: Task, settings: ResolvedSettings, slots: int, slot_bytes: int) -> Slicing:
-    """A slice for each slot in a round, and the fewest rounds that give each slice rows that a slot can hold."""
+    """A round has a slice for each slot, and is a whole pass if a slot can hold the rows of such a slice.
+
+    Otherwise a round has slices for about as many rows as there are, since it reads and writes all the partitions.
+    """
     items = len(task.labelled)
-    most_slices = max(items // _LEAST_SLICE, 1)
-    slices = min(slots, most_slices)
+    slices = min(slots, max(items // _LEAST_SLICE, 1), _MOST_PARTITIONS)
     room = slot_bytes * _TASK_SHARE
-    rounds = 1
-    if _slice_bytes(graph, task, settings, items / slices) > room:
-        rounds = math.ceil(_SLICE_COPIES * _item_bytes(task, settings) * items / slices / room)
-    return Slicing(rounds, slices)
+    if _slice_bytes(graph, task, settings, items / slices) <= room:
+        return Slicing(1, slices)
+    in_pass = math.ceil(_SLICE_COPIES * _item_bytes(task, settings) * items / room)
+    in_round = math.ceil(_SLICE_COPIES * _task_vector_bytes(graph, task, settings) / room)
+    slices = min(slots * math.ceil(min(in_round, in_pass) / slots), _MOST_PARTITIONS, items)
+    return Slicing(math.ceil(in_pass / slices), slices)
 
 
 def _check_room(needed: float, slot_bytes: int) -> None:

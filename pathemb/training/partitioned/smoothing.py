@@ -4,13 +4,12 @@ A block's neighbours lie in every partition, so its task goes through their file
 turns, as on one machine, and each sees what those before it have become.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from dask.delayed import delayed
 
 from pathemb.arrays import Array, Matrix, aligned, compact, keep_cells
 from pathemb.features.pooling import add_neighbours
@@ -20,7 +19,7 @@ from pathemb.graph.metapath import hops_from
 from pathemb.threads import ThreadPool
 from pathemb.training import smoothing
 from pathemb.training.neighbours import doubts, weighted_edges
-from pathemb.training.partitioned.cluster import Cluster, Lazy, parts_of
+from pathemb.training.partitioned.cluster import Cluster, Lazy
 from pathemb.training.partitioned.folder import Folder, StoredTable, map_array, write_array
 from pathemb.training.partitioned.partitions import Block, Partitioning
 
@@ -36,7 +35,10 @@ class Links(NamedTuple):
 
 @dataclass(frozen=True)
 class BlockSteps:
-    """The tasks that run on workers. They read the blocks of `table`, and the file that marks the `trained` nodes."""
+    """The tasks that run on workers. They read the blocks of `table`, and the file that marks the `trained` nodes.
+
+    A task that is given the table `after` writes its block there.
+    """
 
     table: StoredTable
     trained: Path
@@ -51,27 +53,28 @@ class BlockSteps:
         """The sum of the trained ones among a block's `vectors`."""
         return np.asarray(np.einsum("i,ij->j", self._is_trained(block).astype(np.float32), vectors))
 
-    def centred(self, block: Block, vectors: Array, total: Array, count: int) -> Array:
+    def centre(self, block: Block, vectors: Array, total: Array, count: int, after: StoredTable) -> None:
         def centre(some: Array, trained: Array) -> Array:
             return smoothing.centred(some, trained, total, count)
 
-        return self._by_rows(centre, np.empty_like(vectors), vectors, self._is_trained(block))
+        after.write(block, self._by_rows(centre, np.empty_like(vectors), vectors, self._is_trained(block)))
 
-    def finished(self, block: Block, signs: StoredTable, doubts: Path) -> Array:
+    def finish(self, block: Block, signs: StoredTable, doubts: Path, after: StoredTable) -> None:
         def finish(some: Array, own_signs: Array, doubt: Array) -> Array:
             return smoothing.moved_aside(smoothing.with_detail(some, own_signs), doubt)
 
         vectors = self.table.read(block)
         doubt = map_array(doubts)[self.table.partitioning.rows(block)]
-        return self._by_rows(finish, vectors, vectors, signs.read(block), doubt)
+        after.write(block, self._by_rows(finish, np.empty_like(vectors), vectors, signs.read(block), doubt))
 
-    def filled(self, block: Block, links: Sequence[Links]) -> tuple[Array, Array]:
-        """The block with the mean of its trained neighbours for each untrained node that has some; and their rows."""
+    def fill(self, block: Block, links: Sequence[Links], after: StoredTable) -> Array:
+        """Gives each untrained node the mean of its trained neighbours. Returns the rows of those that have some."""
         vectors = self.table.read(block)
         sums, weights = self._neighbour_sums(block, links, map_array(self.trained))
         is_filled = (weights > 0) & ~self._is_trained(block)
         np.divide(sums, weights[:, None], out=vectors, where=is_filled[:, None])
-        return vectors, self.table.partitioning.rows(block)[is_filled]
+        after.write(block, vectors)
+        return np.asarray(self.table.partitioning.rows(block)[is_filled])
 
     def _is_trained(self, block: Block) -> Array:
         return np.asarray(map_array(self.trained)[self.table.partitioning.rows(block)])
@@ -104,7 +107,7 @@ class BlockSteps:
 
 
 class NeighbourRounds:
-    """Makes the Dask graphs on the client. Each block's edges stay on the cluster for as long as this lives.
+    """Starts the tasks from the client. Each block's edges stay on the cluster for as long as this lives.
 
     Every method takes the table, and returns it as it is afterwards. Filling marks its nodes in `trained`.
     """
@@ -119,26 +122,24 @@ class NeighbourRounds:
 
     def begin(self, table: StoredTable, signs: StoredTable) -> StoredTable:
         """Centres the vectors, and writes their `signs`."""
-        steps = self._steps(table)
         after = table.relabelled("centred")
-        writes = []
         for node_type in self._graph.nodes:
-            blocks = {block: delayed(table.read)(block) for block in table.partitioning.blocks_of(node_type)}
-            for block, vectors in self._centred(steps, node_type, blocks).items():
-                writes.append(delayed(after.write)(block, vectors))
-                writes.append(delayed(signs.write)(block, delayed(smoothing.signs_of)(vectors)))
-        self._cluster.compute(writes)
+            blocks = table.partitioning.blocks_of(node_type)
+            self._cluster.compute(self._start_centring(table.read, dict.fromkeys(blocks, ()), table, after))
+        self._cluster.compute(
+            [self._cluster.submit(_write_signs, after, signs, each) for each in after.partitioning.blocks]
+        )
         return after
 
     def average(self, table: StoredTable, signs: StoredTable, label: str) -> StoredTable:
         """One round of smoothing."""
         factors = write_array(self._folder.path / "factors.npy", smoothing.neighbour_factors(self._graph))
         for node_type in self._graph.nodes:
-            steps = self._steps(table)
             links = self._links_of(table.partitioning, node_type, signs)
-            blocks = {block: delayed(steps.averaged)(block, own, factors) for block, own in links.items()}
-            table = table.relabelled(label, [node_type])
-            self._cluster.compute(_writes(table, self._centred(steps, node_type, blocks).items()))
+            arguments = {block: (own, factors) for block, own in links.items()}
+            after = table.relabelled(label, [node_type])
+            self._cluster.compute(self._start_centring(self._steps(table).averaged, arguments, table, after))
+            table = after
         return table
 
     def finish(self, table: StoredTable, signs: StoredTable) -> StoredTable:
@@ -146,21 +147,16 @@ class NeighbourRounds:
         doubt = write_array(self._folder.path / "doubts.npy", doubts(self._graph))
         steps = self._steps(table)
         after = table.relabelled("smoothed")
-        blocks = ((block, delayed(steps.finished)(block, signs, doubt)) for block in table.partitioning.blocks)
-        self._cluster.compute(_writes(after, blocks))
+        blocks = table.partitioning.blocks
+        self._cluster.compute([self._cluster.submit(steps.finish, block, signs, doubt, after) for block in blocks])
         return after
 
     def fill(self, table: StoredTable, node_type: str, label: str) -> StoredTable:
         """Gives each untrained node of a type the mean of its neighbours that are trained."""
         steps = self._steps(table)
         after = table.relabelled(label, [node_type])
-        writes = []
-        filled = []
-        for block, own in self._links_of(table.partitioning, node_type).items():
-            vectors, rows = parts_of(delayed(steps.filled)(block, own), 2)
-            writes.append(delayed(after.write)(block, vectors))
-            filled.append(rows)
-        filled, _ = self._cluster.compute(filled, writes)
+        links = self._links_of(table.partitioning, node_type)
+        (filled,) = self._cluster.compute([self._cluster.submit(steps.fill, *each, after) for each in links.items()])
         self._trained[np.concatenate(filled)] = True
         return after
 
@@ -169,10 +165,23 @@ class NeighbourRounds:
         path = self._folder.path / f"trained{np.count_nonzero(self._trained)}.npy"
         return BlockSteps(table, path if path.exists() else write_array(path, self._trained), self._threads)
 
-    def _centred(self, steps: BlockSteps, node_type: str, blocks: dict[Block, Lazy]) -> dict[Block, Lazy]:
-        total = delayed(sum)([delayed(steps.total)(block, vectors) for block, vectors in blocks.items()])
-        count = np.count_nonzero(self._trained[Layout(self._graph)[node_type]])
-        return {block: delayed(steps.centred)(block, vectors, total, count) for block, vectors in blocks.items()}
+    def _start_centring(
+        self,
+        make: Callable[..., Array],
+        arguments: Mapping[Block, Sequence[Lazy]],
+        table: StoredTable,
+        after: StoredTable,
+    ) -> list[Lazy]:
+        """Makes all blocks of one type, each from its `arguments`, and writes them about their common mean."""
+        cluster = self._cluster
+        steps = self._steps(table)
+        made = {
+            block: cluster.submit(make, block, *own, place=(block.partition + 0.5) / len(arguments))
+            for block, own in arguments.items()
+        }
+        total = cluster.submit(sum, [cluster.submit(steps.total, block, vectors) for block, vectors in made.items()])
+        count = np.count_nonzero(self._trained[Layout(self._graph)[next(iter(made)).node_type]])
+        return [cluster.submit(steps.centre, block, vectors, total, count, after) for block, vectors in made.items()]
 
     def _links_of(
         self, partitioning: Partitioning, node_type: str, signs: StoredTable | None = None
@@ -183,8 +192,8 @@ class NeighbourRounds:
             blocks = partitioning.blocks_of(node_type)
             self._links[key] = {block: [] for block in blocks}
             for number, _ in enumerate(hops_from(self._graph, node_type)):
-                cut = delayed(_cut_hop)(self._folder, partitioning, node_type, number, signs)
-                for block, links in zip(blocks, self._cluster.keep(parts_of(cut, len(blocks))), strict=True):
+                cut = self._cluster.submit(_cut_hop, self._folder, partitioning, node_type, number, signs)
+                for block, links in zip(blocks, self._cluster.parts_of(cut, len(blocks)), strict=True):
                     self._links[key][block].append(links)
         return self._links[key]
 
@@ -204,5 +213,5 @@ def _cut_hop(
     return [Links(hop.end, compact(matrix[partitioning.nodes(block)])) for block in partitioning.blocks_of(node_type)]
 
 
-def _writes(table: StoredTable, blocks: Iterable[tuple[Block, Lazy]]) -> list[Lazy]:
-    return [delayed(table.write)(block, vectors) for block, vectors in blocks]
+def _write_signs(table: StoredTable, signs: StoredTable, block: Block) -> None:
+    signs.write(block, smoothing.signs_of(table.read(block)))

@@ -1,27 +1,21 @@
 """The default task's objective, with its training done by a cluster.
 
 Its vectors lie in files of the shared folder, which the client maps. So the ordinary trainer, validation and checkpoint
-work on them as they are. Each chunk is a round of three steps:
-
-1. Each worker trains a slice of the items, on a copy of the rows that these touch.
-2. Dask takes each change to the owner of its partition, which merges those of all slices and notes the new rows.
-3. Once all have done so, the owners write their rows into the files.
-
-No step changes what it or an earlier step is still to read, so Dask may repeat any task, and the result is the same.
+work on them as they are. Each chunk is one round of `steps`.
 """
 
 import secrets
 from collections.abc import Mapping, Sequence
+from itertools import product
 from pathlib import Path
 from statistics import fmean
-from typing import NamedTuple
 
 import numpy as np
-from dask.delayed import delayed
 
 from pathemb.arrays import Array
 from pathemb.errors import PathembError
 from pathemb.graph import Graph
+from pathemb.history import Parameter
 from pathemb.settings import ResolvedSettings
 from pathemb.storage.records import save_record
 from pathemb.tasks.task import Task
@@ -29,19 +23,14 @@ from pathemb.threads import Job, ThreadPool
 from pathemb.training.objectives.base import Chunk, Pacing
 from pathemb.training.objectives.ranking import TASK_LOSS
 from pathemb.training.objectives.softmax import SoftmaxObjective
-from pathemb.training.partitioned.cluster import Cluster, parts_of
-from pathemb.training.partitioned.excerpts import TABLE, Lesson, Slice, WholeTask, train_slice
-from pathemb.training.partitioned.folder import map_array, write_array
-from pathemb.training.partitioned.rows import Change, Mapped, RowFile, merged, summed
+from pathemb.training.partitioned.cluster import Cluster, Lazy
+from pathemb.training.partitioned.excerpts import Excerpt, Slice, WholeTask
+from pathemb.training.partitioned.folder import map_array
+from pathemb.training.partitioned.rows import Mapped, RowFile, merged, summed
 from pathemb.training.partitioned.sizing import slicing
+from pathemb.training.partitioned.steps import TABLE, Lesson, Note, Partitioned, Steps
 
-
-class _Note(NamedTuple):
-    """The files in which an owner notes some `rows` of the array with this `name`, and their new `vectors`."""
-
-    name: str
-    rows: Path
-    vectors: Path
+_WHOLE_PAGES = 64  # So many rows fill whole pages of a file, so that no two machines write the same page.
 
 
 class ClusterSoftmax(SoftmaxObjective):
@@ -62,9 +51,13 @@ class ClusterSoftmax(SoftmaxObjective):
         super().__init__(graph, task, settings)
         self._worker_settings = settings.changed(threads=worker_threads)
         self._slicing = slicing(graph, task, settings, cluster.slots, cluster.slot_bytes)
-        self.pacing = Pacing(work_per_sample=0, least_chunks=settings.passes * self._slicing.rounds_per_pass)
+        self._rounds = settings.passes * self._slicing.rounds_per_pass
+        self.pacing = Pacing(work_per_sample=0, least_chunks=self._rounds)
         self._task_file = self._new_path(".pathemb")
-        save_record(self._task_file, "graph", self._whole_task(graph))
+        whole = self._whole_task(graph)
+        save_record(self._task_file, "graph", whole)
+        first_chunk = Chunk(0, max(self._rounds, 1), settings.seed, pace=1.0)
+        self._usual_places = Excerpt(whole, settings, self._slices_of(first_chunk)[0]).places
 
     def new_vectors(self, count: int, width: int) -> Array:
         if not count:  # An empty file cannot be mapped.
@@ -74,41 +67,56 @@ class ClusterSoftmax(SoftmaxObjective):
         return np.asarray(self._mapped[file])
 
     def train(self, table: Array, chunk: Chunk, threads: ThreadPool, spare: list[Job]) -> dict[str, float]:
-        arrays = {TABLE: table} | {name: parameter.values for name, parameter in self.parameters.items()}
-        shared = {name: file for name, values in arrays.items() if (file := self._file_of(values))}
-        # The parameters that are no vectors are small. The client owns them, and hands them out in each round.
-        copied = {name: self._copy_to_file(values) for name, values in arrays.items() if name not in shared}
+        arrays = {TABLE: Parameter(table, "row"), **self.parameters}
+        steps = self._steps(arrays)
+        lessons, notes = self._cluster.compute(*self._start_learning(steps, self._slices_of(chunk)))
+        notes = [note for note in notes if note]
+        self._cluster.compute([self._cluster.submit(steps.write_rows, note) for note in notes])
 
-        lessons, notes = self._learn(chunk, shared, copied)
-        self._cluster.compute([delayed(_write_rows)(shared[note.name], note) for note in notes])
-
-        for name, file in copied.items():
-            _apply(arrays[name], name, lessons)
+        for name, file in steps.small.items():
+            _apply(arrays[name].values, name, lessons)
             file.path.unlink()
         for note in notes:
-            _check_seen(arrays[note.name], shared[note.name], note)
+            _check_seen(arrays[note.name].values, steps.partitioned[note.name].file, note)
             note.rows.unlink()
             note.vectors.unlink()
         return {TASK_LOSS: fmean(lesson.loss for lesson in lessons)}
 
-    def _learn(
-        self, chunk: Chunk, shared: dict[str, RowFile], copied: dict[str, RowFile]
-    ) -> tuple[list[Lesson], list[_Note]]:
-        """A round's first two steps. Returns the changes to the `copied` arrays, and the notes of the `shared` ones."""
-        owners = self._slicing.slices_per_round
+    def _steps(self, arrays: Mapping[str, Parameter]) -> Steps:
+        """The client owns the parameters that are no vectors, and writes them out for each round."""
+        partitioned = {}
+        small = {}
+        for name, each in arrays.items():
+            if file := self._file_of(each.values):
+                bounds = _bounds(self._usual_places[each.one_for_each], self._slicing.slices_per_round, file.shape[0])
+                partitioned[name] = Partitioned(file, each.one_for_each, bounds)
+            else:
+                small[name] = self._copy_to_file(each.values)
+        return Steps(self._task_file, self._worker_settings, partitioned, small)
+
+    def _start_learning(self, steps: Steps, slices: Sequence[Slice]) -> tuple[list[Lazy], list[Lazy]]:
+        """All of a round but the writing. Returns its lessons and notes. There are as many partitions as slices."""
+        cluster = self._cluster
+        count = len(slices)
+        places = [(number + 0.5) / count for number in range(count)]
+        listed = cluster.submit(list, [cluster.submit(steps.list_rows, part) for part in slices])
+        hands = []
+        for partition, place in enumerate(places):
+            hands.append(cluster.parts_of(cluster.submit(steps.hand_out, partition, listed, place=place), count))
+
         lessons = []
         shares = []
-        for part in self._slices_of(chunk):
-            lesson = delayed(train_slice)(self._task_file, shared | copied, self._worker_settings, part)
-            for_client, *for_owners = parts_of(delayed(_shared_out)(lesson, list(shared), owners), 1 + owners)
-            lessons.append(for_client)
-            shares.append(for_owners)
+        for number, place in enumerate(places):
+            trained = cluster.submit(steps.train_slice, slices[number], [each[number] for each in hands], place=place)
+            lesson, *own_shares = cluster.parts_of(trained, 1 + count)
+            lessons.append(lesson)
+            shares.append(own_shares)
+
         notes = []
-        for owner in range(owners):
-            for name, file in shared.items():
-                note = _Note(name, self._new_path(".npy"), self._new_path(".npy"))
-                notes.append(delayed(_note_rows)(file, [share[owner] for share in shares], note))
-        lessons, notes = self._cluster.compute(lessons, notes)
+        for partition, name in product(range(count), steps.partitioned):
+            note = Note(name, self._new_path(".npy"), self._new_path(".npy"))
+            changes = [each[partition] for each in shares]
+            notes.append(cluster.submit(steps.note_rows, note, changes, place=places[partition]))
         return lessons, notes
 
     def _slices_of(self, chunk: Chunk) -> list[Slice]:
@@ -157,27 +165,13 @@ class ClusterSoftmax(SoftmaxObjective):
         return self._folder / f"{secrets.token_hex(8)}{ending}"
 
 
-def _shared_out(lesson: Lesson, names: Sequence[str], owners: int) -> list[Lesson | Mapping[str, Change]]:
-    """The client's part of a lesson, and then each owner's changes to the arrays with these `names`."""
-    for_client = {name: change for name, change in lesson.changes.items() if name not in names}
-    by_owner = {name: lesson.changes[name].by_owner(owners) for name in names}
-    for_owners = [{name: parts[owner] for name, parts in by_owner.items()} for owner in range(owners)]
-    return [Lesson(for_client, lesson.loss), *for_owners]
+def _bounds(rows: Array, partitions: int, size: int) -> Array:
+    """Partitions of so many rows in all, with equal shares of the `rows` of a slice."""
+    inner = rows[np.arange(1, partitions) * len(rows) // partitions]
+    return np.array([0, *(inner // _WHOLE_PAGES * _WHOLE_PAGES), size])
 
 
-def _note_rows(file: RowFile, shares: Sequence[Mapping[str, Change]], note: _Note) -> _Note:
-    rows, vectors = merged([share[note.name] for share in shares])
-    vectors += file.read(rows, out=np.empty_like(vectors))
-    write_array(note.rows, rows)
-    write_array(note.vectors, vectors)
-    return note
-
-
-def _write_rows(file: RowFile, note: _Note) -> None:
-    file.write(map_array(note.rows), map_array(note.vectors))
-
-
-def _check_seen(mapped: Array, file: RowFile, note: _Note) -> None:
+def _check_seen(mapped: Array, file: RowFile, note: Note) -> None:
     """A client that did not see the workers' rows would save the vectors that it started with."""
     file.refresh()
     if not np.array_equal(mapped[map_array(note.rows)[:1]], map_array(note.vectors)[:1], equal_nan=True):
@@ -189,6 +183,7 @@ def _check_seen(mapped: Array, file: RowFile, note: _Note) -> None:
 
 def _apply(values: Array, name: str, lessons: Sequence[Lesson]) -> None:
     """Adagrad's sums of squares count every step, whatever its direction."""
-    changes = [lesson.changes[name] for lesson in lessons]
-    rows, steps = summed(changes) if name.endswith("squares") else merged(changes)
-    values[rows] += steps[:, 0]
+    changes = [lesson.changes[name] for lesson in lessons if name in lesson.changes]
+    if changes:
+        rows, steps = summed(changes) if name.endswith("squares") else merged(changes)
+        values[rows] += steps[:, 0]
