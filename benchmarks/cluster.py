@@ -1,22 +1,18 @@
 """Training in partitions, on a real Dask scheduler with worker processes on this machine.
 
-python -m benchmarks.cluster quality DATA    # against one machine, on a folder with labels.txt
-python -m benchmarks.cluster rate            # two workers of one thread against one process with two
+python -m benchmarks.cluster quality DATA         # against one machine, on any folder of the data
+python -m benchmarks.cluster rate                 # two workers of one thread against one process with two
 python -m benchmarks.cluster rate --link 1gbit    # each worker in a network namespace; needs root
-python -m benchmarks.cluster memory          # a table of three times a worker's memory limit
+python -m benchmarks.cluster memory               # a table of three times a worker's memory limit
 """
 
 import argparse
 import os
-import signal
 import subprocess
-import sys
 import tempfile
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import nullcontext
 from pathlib import Path
-from statistics import fmean
 
 import numpy as np
 import psutil
@@ -25,148 +21,121 @@ from distributed import Client
 import pathemb
 from benchmarks.graphs import skewed
 from benchmarks.harness import PATHEMB, command, timed
-from benchmarks.scoring import macro_f1
+from benchmarks.links import arguments_of, figures, inside, ranked
+from benchmarks.scoring import macro_f1, ranking
+from benchmarks.workers import cluster
+from pathemb.plugin import Graph, Keys, Relation
 from pathemb.training.trainer import Progress
 
-DASK = Path(sys.executable).with_name("dask")
-LOOPBACK = "127.0.0.1"
-_SUBNET = "10.77.0"
+# With these, glibc keeps what a process frees, and does not hand it back to the system.
+_KEEP_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**33), "MALLOC_ARENA_MAX": "1"}
+_TEAM = 4
 
 
-@contextmanager
-def process(*arguments: object) -> Iterator[None]:
-    started = subprocess.Popen(list(map(str, arguments)), stderr=subprocess.DEVNULL, preexec_fn=os.setpgrp)
-    try:
-        yield
-    finally:
-        os.killpg(started.pid, signal.SIGKILL)
-        started.wait()
+def quality(work: Path, data: Path, seeds: int, worker_counts: list[int]) -> None:
+    """Through the command line. No workers stand for one machine."""
+    model = work / "model.pathemb"
+    source = arguments_of(data) if (data / "arguments.txt").exists() else [data]
+    for workers in worker_counts:
+        runs = []
+        with cluster(work, workers) if workers else nullcontext() as client, inside(data):
+            where = ["--scheduler", client.scheduler.address] if client else []
+            for seed in range(seeds):
+                seconds, _ = command(PATHEMB, "train", *source, "--seed", seed, "-o", model, *where)
+                runs.append(_scores(model, data) | {"seconds": seconds})
+        means = ", ".join(f"{name} {np.mean([run[name] for run in runs]):.4g}" for name in runs[0])
+        print(f"{f'{workers} workers' if workers else 'One machine'}: {means}", flush=True)
 
 
-def shell(*lines: str) -> None:
-    for line in lines:
-        subprocess.run(line.split(), check=True)
+def _scores(file: Path, data: Path) -> dict[str, float]:
+    if (data / "answers.csv").exists():
+        return dict(zip(("MAP@10", "Recall@20", "nDCG@20"), figures(ranked(file), data), strict=True))
+    model = pathemb.Model.load(file)
+    if model.task:
+        return {"MAP@10": ranking(model, data)[1], "by vectors alone": ranking(model, data, vectors_only=True)[1]}
+    return {"Macro-F1": macro_f1(model.graph, model.table, data)}
 
 
-@contextmanager
-def namespaces(count: int, link: str) -> Iterator[list[str]]:
-    """Network namespaces on a bridge, each with a link of this rate in both directions."""
-    names = [f"pathemb{number}" for number in range(count)]
-    with ExitStack() as stack:
-        shell("ip link add pathemb type bridge", f"ip address add {_SUBNET}.1/24 dev pathemb", "ip link set pathemb up")
-        stack.callback(shell, "ip link delete pathemb")
-        for number, name in enumerate(names):
-            shell(f"ip netns add {name}")
-            stack.callback(shell, f"ip netns delete {name}")
-            limit = f"root tbf rate {link} burst 1mb latency 50ms"
-            shell(
-                f"ip link add {name} type veth peer name eth0 netns {name}",
-                f"ip link set {name} master pathemb up",
-                f"ip -n {name} address add {_SUBNET}.{number + 2}/24 dev eth0",
-                f"ip -n {name} link set eth0 up",
-                f"ip -n {name} link set lo up",
-                f"tc qdisc add dev {name} {limit}",
-                f"tc -n {name} qdisc add dev eth0 {limit}",
-            )
-        yield names
-
-
-@contextmanager
-def cluster(work: Path, workers: int, memory: str = "4GB", link: str | None = None) -> Iterator[Client]:
-    """A client of workers with one thread each."""
-    address_file = Path(tempfile.mkdtemp(dir=work)) / "scheduler.json"
-    quiet = "--scheduler-file", address_file, "--no-dashboard"
-    with ExitStack() as stack:
-        names = stack.enter_context(namespaces(workers, link)) if link else [None] * workers
-        host = f"{_SUBNET}.1" if link else LOOPBACK
-        listening = "--host", host, "--port", 0, "--dashboard-address", f"{LOOPBACK}:0"
-        stack.enter_context(process(DASK, "scheduler", *listening, *quiet))
-        for number, name in enumerate(names):
-            inside: Sequence[str] = ("ip", "netns", "exec", name) if name else ()
-            host = f"{_SUBNET}.{number + 2}" if link else LOOPBACK
-            limits = "--nthreads", 1, "--memory-limit", memory, "--local-directory", work
-            listening = "--host", host, "--dashboard-address", f"{LOOPBACK}:0"
-            stack.enter_context(process(*inside, DASK, "worker", *listening, *limits, *quiet))
-        client = stack.enter_context(Client(scheduler_file=address_file, set_as_default=False))
-        client.wait_for_workers(workers)
-        yield client
-
-
-def train_on(client: Client, graph: pathemb.Graph, work: Path, **settings: object) -> pathemb.Model:
-    settings |= {"threads": 1}
-    return pathemb.train_and_save(graph, work / "model.pathemb", settings=settings, scheduler=client).model
-
-
-def quality(work: Path, data: Path, seeds: int) -> None:
-    graph = pathemb.load(data)
-
-    def show(name: str, models: Iterator[pathemb.Model]) -> None:
-        scores = [macro_f1(graph, model.table, data) for model in models]
-        print(f"{name}: Macro-F1 {fmean(scores):.3f}, the mean of {np.round(scores, 3)}", flush=True)
-
-    show("One machine", (pathemb.train(graph, seed=seed, threads=1) for seed in range(seeds)))
-    for workers in (2, 4):
-        with cluster(work, workers) as client:
-            show(f"{workers} workers", (train_on(client, graph, work, seed=seed) for seed in range(seeds)))
-
-
-def rate(work: Path, edges: int, link: str | None) -> None:
+def rate(work: Path, edges: int, link: str | None, predict: str | None, *, warm: bool) -> None:
     graph = skewed(edges)
-    pathemb.train(skewed(20_000), samples=100_000)  # Loads the kernels.
-    seconds, alone = timed(lambda: pathemb.train(graph, threads=2).history.training)
-    print(f"One process: {alone.samples / alone.seconds / 1e6:.1f}M samples a second, {seconds:.1f} s in all")
+    job = {"predict": predict, "passes": 2, "validation": False} if predict else {}
+    first_job = job or {"samples": 100_000, "smoothing": 1}  # Loads the kernels.
+    pathemb.train(skewed(20_000), **first_job)
+    seconds, alone = timed(lambda: pathemb.train(graph, threads=2, **job).history.training)
+    print(f"One process: {alone.samples / alone.seconds:,.0f} samples a second, {seconds:.1f} s in all")
 
-    with cluster(work, 2, link=link) as client:
-        train_on(client, skewed(20_000), work, samples=100_000, smoothing=1)
-        received = {"": _received(client)}
+    os.environ |= _KEEP_MEMORY if warm else {}
+    with cluster(work, 2, "8GB", link) as client:
+        sent = {}
 
         def count(progress: Progress) -> None:
-            received[progress.stage] = _received(client)
+            sent[progress.stage] = _sent(client)
 
-        path = work / "model.pathemb"
-        seconds, saved = timed(
-            lambda: pathemb.train_and_save(graph, path, settings={"threads": 1}, scheduler=client, progress=count)
-        )
-    record = saved.model.history.training
+        def train(source: Graph, settings: dict[str, object]) -> pathemb.Model:
+            options = {"settings": settings | {"threads": 1}, "scheduler": client, "progress": count}
+            return pathemb.train_and_save(source, work / "model.pathemb", **options).model
+
+        train(graph if warm else skewed(20_000), job if warm else first_job)
+        before = _sent(client)
+        seconds, record = timed(lambda: train(graph, job).history.training)
     share = (record.samples / record.seconds) / (alone.samples / alone.seconds)
     print(
-        f"Two workers: {record.samples / record.seconds / 1e6:.1f}M samples a second ({share:.0%}), {seconds:.1f} s in "
-        f"all; {record.samples:,} samples in {record.chunk} turns, and {record.smoothing_rounds} rounds of smoothing; "
-        f"{(received['Training'] - received['']) / record.samples:.1f} bytes between workers for each sample"
+        f"Two workers: {record.samples / record.seconds:,.0f} samples a second ({share:.0%}), {seconds:.1f} s in all; "
+        f"{record.samples:,} samples in {record.chunk} chunks, and {record.smoothing_rounds} rounds of smoothing; "
+        f"workers sent {(sent['Training'] - before) / record.samples:,.1f} bytes for each sample"
     )
 
 
-def memory(work: Path, limit: int, ratio: float, dim: int) -> None:
+def help_desk(nodes: int) -> Graph:
+    """Half of the nodes are tickets. Each has two of a team's tags, and goes to one of that team's engineers."""
+    random = np.random.default_rng(0)
+    teams = -(-nodes // (4 * _TEAM))
+    sizes = {"Ticket": 2 * _TEAM * teams, "Engineer": _TEAM * teams, "Tag": _TEAM * teams}
+
+    def relation(name: str, target: str, each: int) -> Relation:
+        tickets = np.arange(sizes["Ticket"]).repeat(each)
+        ends = tickets % teams + teams * random.integers(_TEAM, size=len(tickets))
+        return Relation.from_edges("Ticket", name, target, tickets, ends, shape=(sizes["Ticket"], sizes[target]))
+
+    keys = {node_type: Keys(np.arange(size)) for node_type, size in sizes.items()}
+    return Graph(keys, (relation("ASSIGNED", "Engineer", 1), relation("TAGGED", "Tag", 2)))
+
+
+def memory(work: Path, limit: int, ratio: float, dim: int, *, has_task: bool) -> None:
     source = work / "graph.pathemb"
     model = work / "model.pathemb"
-    pathemb.convert(skewed(10 * round(ratio * limit / (4 * dim)) + 100), source)
+    nodes = round(ratio * limit / (4 * dim))
+    pathemb.convert(help_desk(nodes) if has_task else skewed(10 * nodes + 100), source)
+    task = ("--predict", "Ticket-Engineer", "--set", "passes=1") if has_task else ()
     with cluster(work, 1, str(limit)) as client:
         (before,) = client.nthreads()
-        seconds, peak = command(
-            PATHEMB, "train", source, "-o", model, "--dim", dim, "--scheduler", client.scheduler.address
-        )
+        _show_peak("train", source, "-o", model, "--dim", dim, *task, "--scheduler", client.scheduler.address)
         assert list(client.nthreads()) == [before], "The worker was restarted."
         (worker_peak,) = client.run(_peak_bytes).values()
-    print(f"Table {pathemb.Model.load(model).table.nbytes / 1e6:,.0f} MB, limit {limit / 1e6:,.0f} MB: {seconds:.0f} s")
-    print(f"Peak MB: the worker {worker_peak / 1e6:.0f}, train {peak / 1e6:.0f}")
-    for step in (("similar", model, "p1"), ("export", model, work / "vectors.parquet")):
-        print(f"Peak MB of {step[0]}, without the pages of mapped files: {_own_peak(PATHEMB, *step) / 1e6:.0f}")
+    opened = pathemb.Model.load(model)
+    print(f"Table {opened.table.nbytes / 1e6:,.0f} MB, limit {limit / 1e6:,.0f} MB, worker {worker_peak / 1e6:.0f} MB")
+    if validation := opened.history.validation:
+        print("Held-out MAP@10:", {name: round(each["map@10"].mean, 3) for name, each in validation.systems.items()})
+        _show_peak("rank", model, *(part for ticket in range(500) for part in ("--item", ticket)))
+    _show_peak("similar", model, "Ticket:1" if has_task else "p1")
+    _show_peak("export", model, work / "vectors.parquet")
 
 
-def _own_peak(*arguments: object) -> int:
-    """A command's peak bytes, without those that the system can take back at any time."""
+def _show_peak(step: str, *arguments: object) -> None:
+    """A command's peak memory, without the pages of mapped files, which the system can take back at any time."""
     peak = 0
-    with psutil.Popen(list(map(str, arguments)), stdout=subprocess.DEVNULL) as running:
+    began = time.perf_counter()
+    with psutil.Popen([PATHEMB, step, *map(str, arguments)], stdout=subprocess.DEVNULL) as running:
         while running.poll() is None:
             memory = running.memory_info()
             peak = max(peak, memory.rss - memory.shared)
             time.sleep(0.02)
     assert running.returncode == 0
-    return peak
+    print(f"{step}: {peak / 1e6:.0f} MB, {time.perf_counter() - began:.0f} s", flush=True)
 
 
-def _received(client: Client) -> int:
-    """The bytes that workers have got from each other."""
+def _sent(client: Client) -> int:
+    """The bytes that workers have sent, to each other and to the client."""
     return sum(client.run(lambda dask_worker: dask_worker.transfer_outgoing_bytes_total).values())
 
 
@@ -179,19 +148,23 @@ def main() -> None:
     parser.add_argument("part", choices=["quality", "rate", "memory"])
     parser.add_argument("data", type=Path, nargs="?", help="for quality: a folder such as aminer_labels")
     parser.add_argument("--seeds", type=int, default=3, help="for quality")
+    parser.add_argument("--workers", type=int, nargs="+", default=[0, 2, 4], help="for quality: 0 is one machine")
     parser.add_argument("--edges", type=float, default=1e7, help="for rate: ten for each node")
     parser.add_argument("--link", help="for rate: each worker's bandwidth, as tc spells it")
-    parser.add_argument("--limit", type=float, default=7e8, help="for memory: the worker's limit in bytes")
+    parser.add_argument("--predict", help="for rate: a task, such as Paper-Author")
+    parser.add_argument("--warm", action="store_true", help="for rate: a second run, on workers that keep their memory")
+    parser.add_argument("--limit", type=float, default=1e9, help="for memory: the worker's limit in bytes")
     parser.add_argument("--ratio", type=float, default=3, help="for memory: the table's size over that limit")
     parser.add_argument("--dim", type=int, default=1024, help="for memory")
-    arguments = parser.parse_args()
+    parser.add_argument("--no-task", action="store_true", help="for memory")
+    given = parser.parse_args()
     with tempfile.TemporaryDirectory() as work:
-        if arguments.part == "quality":
-            quality(Path(work), arguments.data, arguments.seeds)
-        elif arguments.part == "rate":
-            rate(Path(work), int(arguments.edges), arguments.link)
+        if given.part == "quality":
+            quality(Path(work), given.data.resolve(), given.seeds, given.workers)
+        elif given.part == "rate":
+            rate(Path(work), int(given.edges), given.link, given.predict, warm=given.warm)
         else:
-            memory(Path(work), int(arguments.limit), arguments.ratio, arguments.dim)
+            memory(Path(work), int(given.limit), given.ratio, given.dim, has_task=not given.no_task)
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pathemb.arrays import Array, Matrix, aligned, compact, keep_cells
+from pathemb.arrays import Array, Matrix, aligned, compact, row_numbers
 from pathemb.features.pooling import add_neighbours
 from pathemb.graph import Graph
 from pathemb.graph.layout import Layout
@@ -27,10 +27,33 @@ _ROWS_AT_ONCE = 1024
 
 
 class Links(NamedTuple):
-    """A block's edges along one hop. The columns are all the nodes of the type `end`."""
+    """A block's edges along one hop to the type `end`, in order of the partition that they lead to.
+
+    Attributes:
+        starts, ends: The places of each edge's two nodes in their blocks.
+        bounds: Where the edges to each partition lie.
+    """
 
     end: str
-    matrix: Matrix
+    starts: Array
+    ends: Array
+    weights: Array
+    bounds: Array
+
+    @classmethod
+    def of(cls, matrix: Matrix, end: str, partitioning: Partitioning) -> "Links":
+        """From the block's rows of the hop's matrix."""
+        partitions, places = partitioning.locate(end, matrix.indices)
+        order = np.argsort(partitions.astype(np.uint8), kind="stable")
+        bounds = np.searchsorted(partitions[order], np.arange(partitioning.count_of(end) + 1))
+        return cls(end, row_numbers(matrix)[order], places[order], matrix.data[order], bounds)
+
+    def to(self, partition: int, shape: tuple[int, int]) -> Matrix:
+        """The edges to one partition, as a matrix between the two blocks."""
+        edges = slice(*self.bounds[partition : partition + 2])
+        indptr = np.zeros(shape[0] + 1, np.int32)
+        np.cumsum(np.bincount(self.starts[edges], minlength=shape[0]), out=indptr[1:])
+        return Matrix((self.weights[edges], self.ends[edges], indptr), shape=shape)
 
 
 @dataclass(frozen=True)
@@ -85,13 +108,11 @@ class BlockSteps:
         sums = aligned(*self.table.read(block).shape)
         weights = np.zeros(len(sums), np.float32)
         with ThreadPool(self.threads) as threads:
-            for end, matrix in links:
-                weights += matrix @ factors[partitioning.first_row(end) :][: matrix.shape[1]]
-                partitions, places = partitioning.locate(end, matrix.indices)
-                by_place = Matrix((matrix.data, places, matrix.indptr), shape=matrix.shape)
-                for other in partitioning.blocks_of(end):
-                    edges = keep_cells(by_place, partitions == other.partition)
+            for hop in links:
+                for other in partitioning.blocks_of(hop.end):
                     other_factors = factors[partitioning.rows(other)].astype(np.float32)
+                    edges = hop.to(other.partition, (len(sums), len(other_factors)))
+                    weights += edges @ other_factors
                     add_neighbours(edges, other_factors, self.table.read(other), sums, threads)
         return sums, weights
 
@@ -210,7 +231,8 @@ def _cut_hop(
     if signs and len(hops) > 1:
         factors = smoothing.neighbour_factors(graph)[layout[hop.end]]
         matrix = weighted_edges(hop, factors, lambda nodes: signs.take(layout[node_type].start + nodes))
-    return [Links(hop.end, compact(matrix[partitioning.nodes(block)])) for block in partitioning.blocks_of(node_type)]
+    blocks = partitioning.blocks_of(node_type)
+    return [Links.of(compact(matrix[partitioning.nodes(block)]), hop.end, partitioning) for block in blocks]
 
 
 def _write_signs(table: StoredTable, signs: StoredTable, block: Block) -> None:
