@@ -118,7 +118,7 @@ class Run:
         )
         # Paths have a falling rate, so a run with them cannot go on once it has ended.
         can_go_on = ranking_objective(settings).trains_in_passes and not settings.active_paths
-        if can_go_on and self._start.is_random and self._objectives is objectives_for:
+        if can_go_on and self._start.is_random:
             state.catch_up = plan_catch_up(self.task, split.task, state.validation.passes, learned.record)
             self._learned = learned
         else:

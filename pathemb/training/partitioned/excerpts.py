@@ -28,6 +28,7 @@ class WholeTask:
     Attributes:
         sizes: The number of nodes of each type.
         labelled: The items that have targets.
+        weights: Those by which the items are drawn.
         own: Each item's own node, if that is among its features.
         idfs: Those of each type of feature.
         negatives, popularity, log_draws: As in `kernels.softmax.Targets`.

@@ -4,8 +4,8 @@ Its vectors lie in files of the shared folder, which the client maps. So the ord
 work on them as they are. Each chunk is one round of `steps`.
 """
 
-import secrets
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from itertools import product
 from pathlib import Path
 from statistics import fmean
@@ -17,7 +17,7 @@ from pathemb.errors import PathembError
 from pathemb.graph import Graph
 from pathemb.history import Parameter
 from pathemb.settings import ResolvedSettings
-from pathemb.storage.records import save_record
+from pathemb.storage.records import map_record, save_record
 from pathemb.tasks.task import Task
 from pathemb.threads import Job, ThreadPool
 from pathemb.training.objectives.base import Chunk, Pacing
@@ -26,7 +26,8 @@ from pathemb.training.objectives.softmax import SoftmaxObjective
 from pathemb.training.partitioned.cluster import Cluster, Lazy
 from pathemb.training.partitioned.excerpts import Excerpt, Slice, WholeTask
 from pathemb.training.partitioned.folder import map_array
-from pathemb.training.partitioned.rows import Mapped, RowFile, merged, summed
+from pathemb.training.partitioned.rows import RowFile, merged, summed
+from pathemb.training.partitioned.scratch import Scratch
 from pathemb.training.partitioned.sizing import slicing
 from pathemb.training.partitioned.steps import TABLE, Lesson, Note, Partitioned, Steps
 
@@ -38,33 +39,34 @@ class ClusterSoftmax(SoftmaxObjective):
 
     Args:
         cluster: The workers.
-        folder: Where it may keep files, which every worker sees.
+        scratch: Where it may keep files, which every worker sees.
         worker_threads: How many threads each of their tasks uses.
     """
 
     def __init__(
-        self, graph: Graph, task: Task, settings: ResolvedSettings, cluster: Cluster, folder: Path, worker_threads: int
+        self,
+        graph: Graph,
+        task: Task,
+        settings: ResolvedSettings,
+        cluster: Cluster,
+        scratch: Scratch,
+        worker_threads: int,
     ) -> None:
         self._cluster = cluster
-        self._folder = folder
-        self._mapped: dict[RowFile, Mapped] = {}
+        self._scratch = scratch
+        self._nodes = graph.nodes
         super().__init__(graph, task, settings)
         self._worker_settings = settings.changed(threads=worker_threads)
         self._slicing = slicing(graph, task, settings, cluster.slots, cluster.slot_bytes)
         self._rounds = settings.passes * self._slicing.rounds_per_pass
         self.pacing = Pacing(work_per_sample=0, least_chunks=self._rounds)
-        self._task_file = self._new_path(".pathemb")
-        whole = self._whole_task(graph)
-        save_record(self._task_file, "graph", whole)
-        first_chunk = Chunk(0, max(self._rounds, 1), settings.seed, pace=1.0)
-        self._usual_places = Excerpt(whole, settings, self._slices_of(first_chunk)[0]).places
+
+    def focus(self, weights: Array) -> None:
+        """The workers get the weights with the first round, and keep those."""
+        self._draw_weights = weights
 
     def new_vectors(self, count: int, width: int) -> Array:
-        if not count:  # An empty file cannot be mapped.
-            return super().new_vectors(count, width)
-        file = RowFile(self._new_path(".rows"), (count, width))
-        self._mapped[file] = file.create()
-        return np.asarray(self._mapped[file])
+        return self._scratch.new_vectors(count, width) if count else super().new_vectors(count, width)
 
     def train(self, table: Array, chunk: Chunk, threads: ThreadPool, spare: list[Job]) -> dict[str, float]:
         arrays = {TABLE: Parameter(table, "row"), **self.parameters}
@@ -87,11 +89,11 @@ class ClusterSoftmax(SoftmaxObjective):
         partitioned = {}
         small = {}
         for name, each in arrays.items():
-            if file := self._file_of(each.values):
+            if file := self._scratch.file_of(each.values):
                 bounds = _bounds(self._usual_places[each.one_for_each], self._slicing.slices_per_round, file.shape[0])
                 partitioned[name] = Partitioned(file, each.one_for_each, bounds)
             else:
-                small[name] = self._copy_to_file(each.values)
+                small[name] = self._scratch.copy_to_file(each.values)
         return Steps(self._task_file, self._worker_settings, partitioned, small)
 
     def _start_learning(self, steps: Steps, slices: Sequence[Slice]) -> tuple[list[Lazy], list[Lazy]]:
@@ -114,7 +116,7 @@ class ClusterSoftmax(SoftmaxObjective):
 
         notes = []
         for partition, name in product(range(count), steps.partitioned):
-            note = Note(name, self._new_path(".npy"), self._new_path(".npy"))
+            note = Note(name, self._scratch.new_path(".npy"), self._scratch.new_path(".npy"))
             changes = [each[partition] for each in shares]
             notes.append(cluster.submit(steps.note_rows, note, changes, place=places[partition]))
         return lessons, notes
@@ -128,41 +130,35 @@ class ClusterSoftmax(SoftmaxObjective):
             for number in range(slices)
         ]
 
-    def _whole_task(self, graph: Graph) -> WholeTask:
+    @cached_property
+    def _task_file(self) -> Path:
+        path = self._scratch.new_path(".pathemb")
+        save_record(path, "graph", self._whole_task())
+        return path
+
+    @cached_property
+    def _usual_places(self) -> dict[str, Array]:
+        """The rows of one slice. Those of the others are spread in the same way."""
+        first, *_ = self._slices_of(Chunk(0, self._rounds, self._worker_settings.seed, pace=1.0))
+        return Excerpt(map_record(self._task_file, WholeTask), self._worker_settings, first).places
+
+    def _whole_task(self) -> WholeTask:
         task = self.task
         return WholeTask(
-            sizes={node_type: len(keys) for node_type, keys in graph.nodes.items()},
+            sizes={node_type: len(keys) for node_type, keys in self._nodes.items()},
             item_type=task.item_type,
             target_type=task.target_type,
             labelled=task.labelled,
-            weights=task.item_weights,
+            weights=self._draw_weights,
             labels=task.labels,
             features=task.features,
-            own=task.own_nodes(graph.nodes),
+            own=task.own_nodes(self._nodes),
             idfs={node_type: task.idf(node_type) for node_type in task.features},
             negatives=self.targets.negatives,
             popularity=self.targets.popularity,
             log_draws=self.targets.log_draws,
             target_idf=self.known.idf,
         )
-
-    def _file_of(self, values: Array) -> RowFile | None:
-        """The file that an array lies in, if any, with all that the client has written to it."""
-        for file, memory in self._mapped.items():
-            if np.may_share_memory(memory, values):
-                memory.flush()
-                return file
-        return None
-
-    def _copy_to_file(self, values: Array) -> RowFile:
-        file = RowFile(self._new_path(".rows"), (len(values), 1))
-        file.create()
-        file.write(np.arange(len(values)), values[:, None])
-        return file
-
-    def _new_path(self, ending: str) -> Path:
-        """A name is never used twice, so that the last tasks of a killed client do no harm to the next."""
-        return self._folder / f"{secrets.token_hex(8)}{ending}"
 
 
 def _bounds(rows: Array, partitions: int, size: int) -> Array:

@@ -1,8 +1,5 @@
 """A whole run with a task on a cluster. It is the ordinary run, with an objective that the workers train."""
 
-import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from distributed import Client
@@ -14,12 +11,11 @@ from pathemb.settings import ResolvedSettings, Settings
 from pathemb.tasks.task import Task
 from pathemb.training.objectives.choice import Objectives
 from pathemb.training.partitioned.cluster import Cluster
+from pathemb.training.partitioned.scratch import Scratch
 from pathemb.training.partitioned.sizing import check_task_fits, cluster_refusal
 from pathemb.training.partitioned.softmax import ClusterSoftmax
 from pathemb.training.run import Run
 from pathemb.training.trainer import Progress, Reporter, uninterrupted
-
-_MARK = "made by pathemb"  # The name of a file that tells the folder from one of the user's.
 
 
 class TaskRun(Run):
@@ -46,12 +42,12 @@ class TaskRun(Run):
         self._worker_threads = requested.threads or self._cluster.threads
         self._path = path
         self._overwrite = overwrite
-        self._folder = path.absolute().with_name(f"{path.name}.vectors")
+        self._scratch = Scratch(path.absolute().with_name(f"{path.name}.vectors"))
 
     def complete(self, report: Reporter | None = None) -> Model:
         """Trains, saves the model, and opens it. The checkpoint goes once the model is safe."""
-        with _scratch(self._folder):
-            self._cluster.check_shares(self._folder / _MARK)
+        with self._scratch.made():
+            self._cluster.check_shares(self._scratch.mark)
             model = super().complete(report)
             if report:
                 report(Progress("Saving the model", 0, 0))
@@ -62,24 +58,5 @@ class TaskRun(Run):
 
     def _on_cluster(self, graph: Graph, task: Task | None, settings: ResolvedSettings) -> Objectives:
         assert task
-        for file in set(self._folder.iterdir()) - {self._folder / _MARK}:  # Of validation, or of a killed run.
-            with suppress(OSError):
-                file.unlink()
-        objective = ClusterSoftmax(graph, task, settings, self._cluster, self._folder, self._worker_threads)
+        objective = ClusterSoftmax(graph, task, settings, self._cluster, self._scratch, self._worker_threads)
         return Objectives([objective], objective)
-
-
-@contextmanager
-def _scratch(folder: Path) -> Iterator[None]:
-    """A folder that lasts as long as the block. One that a killed run has left is taken over."""
-    if not (folder / _MARK).exists() and (folder.is_file() or any(folder.glob("*"))):
-        raise PathembError(f"{folder} exists, and pathemb did not make it. Move it, or name another model file.")
-    try:
-        folder.mkdir(exist_ok=True)
-        (folder / _MARK).touch()
-    except OSError as error:
-        raise PathembError(f"Cannot make {folder}: {error.strerror}. Choose another place.") from error
-    try:
-        yield
-    finally:
-        shutil.rmtree(folder, ignore_errors=True)
