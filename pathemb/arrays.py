@@ -11,6 +11,7 @@ Array: TypeAlias = NDArray[Any]
 Matrix: TypeAlias = sparse.csr_array
 
 LINE = 16  # Floats in a cache line.
+LARGEST_INT32 = 2**31 - 1
 
 
 def width_of(dim: int) -> int:
@@ -26,16 +27,22 @@ def aligned(*shape: int) -> Array:
     return memory[start : start + size].reshape(shape)
 
 
+def index_type(cells: int) -> type[np.signedinteger[Any]]:
+    """That of a matrix with so many cells. SciPy wants one type for both its arrays of indices."""
+    return np.int32 if cells <= LARGEST_INT32 else np.int64
+
+
 def compact(matrix: Any) -> Matrix:
-    """A CSR matrix with the types that the kernels are compiled for: float32 weights and 32-bit indices."""
+    """A CSR matrix with the types that the kernels are compiled for: float32 weights, and its `index_type`."""
     matrix = matrix.tocsr()
-    is_compact = matrix.data.dtype == np.float32 and matrix.indices.dtype == matrix.indptr.dtype == np.int32
+    index = index_type(len(matrix.data))
+    is_compact = matrix.data.dtype == np.float32 and matrix.indices.dtype == matrix.indptr.dtype == index
     if is_compact and isinstance(matrix, Matrix):
         return matrix
     parts = (
         matrix.data.astype(np.float32, copy=False),
-        matrix.indices.astype(np.int32, copy=False),
-        matrix.indptr.astype(np.int32, copy=False),
+        matrix.indices.astype(index, copy=False),
+        matrix.indptr.astype(index, copy=False),
     )
     return sparse.csr_array(parts, shape=matrix.shape)
 
@@ -103,7 +110,8 @@ def row_numbers(matrix: Matrix) -> Array:
 
 def indptr_after(matrix: Matrix, copies: Array) -> Array:
     """Where the rows start once each stored cell is there so many times."""
-    return np.asarray(np.concatenate([np.zeros(1, np.int32), np.cumsum(copies, dtype=np.int32)])[matrix.indptr])
+    index = matrix.indptr.dtype
+    return np.asarray(np.concatenate([np.zeros(1, index), np.cumsum(copies, dtype=index)])[matrix.indptr])
 
 
 def cell_positions(matrix: Matrix, rows: Array, columns: Array) -> Array:
@@ -144,6 +152,8 @@ def _falling_keys(scores: Array) -> Array:
 
 def _stably_sorted(order: Array, keys: Array) -> Array:
     """By 32-bit `keys`. Each is packed with its place, because NumPy sorts values many times faster than indices."""
+    if len(order) > LARGEST_INT32:
+        return order.take(np.argsort(keys.take(order), kind="stable"))
     packed = keys.take(order).astype(np.int64) << 32
     packed |= np.arange(len(order))
     packed.sort()

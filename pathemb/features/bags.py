@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pathemb.arrays import Array, Matrix
+from pathemb.arrays import Array, Matrix, index_type
 from pathemb.kernels.items import Bags, append_rows
 
 
@@ -29,7 +29,7 @@ def bag_sizes(blocks: Sequence[Block], items: Array) -> Array:
 
 def gather(blocks: Sequence[Block], items: Array, sizes: Array) -> Bags:
     """A bag for each of the `items`, given their `bag_sizes`."""
-    indptr = np.zeros(len(items) + 1, np.int32)
+    indptr = np.zeros(len(items) + 1, index_type(int(sizes.sum())))
     np.cumsum(sizes, out=indptr[1:])
     count = indptr[-1]
     bags = Bags(indptr, np.empty(count, np.int32), np.empty(count, np.float32), np.empty(count, np.uint16))

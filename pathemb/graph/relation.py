@@ -15,7 +15,7 @@ from pathemb.arrays import Array, Matrix, cell_positions, compact, from_cells, k
 from pathemb.errors import PathembError
 from pathemb.graph.times import earliest_of_each, parse_times
 
-MAX_SIZE = 2**31 - 1
+MAX_NODES = 2**31 - 1
 MAX_WEIGHT = 1e30  # Leaves float32 room for adding up parallel edges.
 _LEAST_WEIGHT = np.finfo(np.float32).tiny
 
@@ -95,8 +95,8 @@ class Relation:
         """
         rows = np.asarray(rows)
         columns = np.asarray(columns)
-        if max(len(rows), *shape) > MAX_SIZE:
-            raise PathembError(f"The relation {name!r} is too large: the limit is {MAX_SIZE:,} edges or nodes.")
+        if max(shape) > MAX_NODES:
+            raise PathembError(f"The relation {name!r} is too large: the limit is {MAX_NODES:,} nodes.")
         if weights is not None:
             weights = check_weights(weights, locate or (lambda edge: f"Edge {edge + 1} of {name!r}"))
         if not directed and source == target:

@@ -9,6 +9,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from pathemb.arrays import Array
 from pathemb.kernels.compiler import helper, kernel
@@ -21,14 +22,17 @@ from pathemb.kernels.rows import clear, combine, dot, fetch, fetch_to_write, sof
 LOSSES = ("hinge", "bpr", "logistic")
 _HINGE, _BPR, _LOGISTIC = range(len(LOSSES))
 ITEM, TRUE, FALSE = range(3)  # The columns of a triple.
-# An item, and a stretch of its true targets.
-VISIT = np.dtype([("item", np.int32), ("start", np.int32), ("end", np.int32)])
 # What so many `triples` add to the gradient of a row, `factor` times a row of `Gradients.vectors`, and to its `bias`.
 TERM = np.dtype(
     [("row", np.int32), ("vector", np.int32), ("triples", np.int32), ("factor", np.float32), ("bias", np.float32)]
 )
 SLOPE, SQUARES = range(2)  # For the weight of each node type, the sum of its slopes and of their squares.
 _AHEAD = 8
+
+
+def visit_type(index: DTypeLike) -> DTypeLike:
+    """An item, and a stretch of its true targets, in a matrix with this type of `index`."""
+    return np.dtype([("item", index), ("start", index), ("end", index)])
 
 
 class Sources(NamedTuple):

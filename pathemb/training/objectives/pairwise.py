@@ -190,7 +190,7 @@ def _visits(labels: Matrix) -> Array:
     """Each item's true targets, cut into stretches."""
     counts = -(-row_counts(labels) // _LONGEST_VISIT)
     items = np.repeat(np.arange(len(counts)), counts)
-    visits = np.empty(len(items), pairwise.VISIT)
+    visits = np.empty(len(items), pairwise.visit_type(labels.indptr.dtype))
     visits["item"] = items
     visits["start"] = labels.indptr[items] + _LONGEST_VISIT * ranges(np.zeros_like(counts), counts)
     visits["end"] = np.minimum(visits["start"] + _LONGEST_VISIT, labels.indptr[items + 1])

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from pathemb.arrays import width_of
+from pathemb.arrays import Matrix, width_of
 from pathemb.errors import PathembError
 from pathemb.graph import Graph
 from pathemb.graph.metapath import parse
@@ -145,7 +145,13 @@ def _table_bytes(graph: Graph, settings: ResolvedSettings) -> int:
 def _sampler_bytes(graph: Graph, settings: ResolvedSettings) -> list[int]:
     """What each path's samplers take. They are not partitioned."""
     paths = (parse(graph, path.pattern) for path in settings.active_paths)
-    return [sum(12 * len(hop.relation) + 12 * sum(hop.relation.matrix.shape) for hop in hops) for hops in paths]
+    matrices = ([hop.relation.matrix for hop in hops] for hops in paths)
+    return [sum(_matrix_bytes(each) + 4 * each.nnz + 8 * sum(each.shape) for each in own) for own in matrices]
+
+
+def _matrix_bytes(matrix: Matrix) -> int:
+    """With a number for each of its rows and columns."""
+    return int(matrix.data.nbytes + matrix.indices.nbytes + 4 * sum(matrix.shape))
 
 
 def _worker_bytes(graph: Graph, settings: ResolvedSettings, partitions: int) -> float:
@@ -180,7 +186,7 @@ def _task_vector_bytes(graph: Graph, task: Task, settings: ResolvedSettings) -> 
 def _least_task_worker_bytes(graph: Graph, task: Task, settings: ResolvedSettings) -> float:
     """A worker maps the task's matrices, and Dask counts their pages."""
     training = _slice_bytes(graph, task, settings, BATCH)
-    matrices = sum(8 * matrix.nnz + 4 * sum(matrix.shape) for matrix in (task.labels, *task.features.values()))
+    matrices = sum(map(_matrix_bytes, (task.labels, *task.features.values())))
     return max(training / _TASK_SHARE, (_IDLE_BYTES + max(training, matrices)) / _RESIDENT_SHARE)
 
 

@@ -14,10 +14,9 @@ from typing import NamedTuple
 import numpy as np
 import xxhash
 
-from pathemb.arrays import Array, Matrix, indptr_after
+from pathemb.arrays import LARGEST_INT32, Array, Matrix, indptr_after
 from pathemb.errors import PathembError
 from pathemb.graph.metapath import Hops, pattern
-from pathemb.graph.relation import MAX_SIZE
 from pathemb.kernels import draws, paths
 
 _NO_SHARES = np.empty(0, np.uint32)
@@ -55,7 +54,10 @@ class PathSampler:
         draws.draw(self.starts, seed, piece, pieces, starts)
         nodes = starts
         for number, hop in enumerate(self.steps, 1):
-            draws.step(*hop, seed + number + piece * len(self.steps), nodes, ends)
+            # A step notes its edges where their ends will be, and a very large relation's need more than 32 bits.
+            arrived = ends if hop.indptr.dtype == ends.dtype else np.empty(len(ends), hop.indptr.dtype)
+            draws.step(*hop, seed + number + piece * len(self.steps), nodes, arrived)
+            ends[:] = arrived
             nodes = ends
 
 
@@ -142,7 +144,7 @@ def _hop_index(
 
 def _small_counts(matrix: Matrix, ahead: Array) -> Array | None:
     """The weights, with 0 for a dead end, if they are small whole numbers and nothing else sets the edges apart."""
-    if np.ptp(ahead[ahead > 0]) or matrix.data.sum(dtype=np.float64) > min(1.5 * matrix.nnz, MAX_SIZE):
+    if np.ptp(ahead[ahead > 0]) or matrix.data.sum(dtype=np.float64) > min(1.5 * matrix.nnz, LARGEST_INT32):
         return None
     counts = matrix.data.astype(np.int32)
     if (counts != matrix.data).any():
