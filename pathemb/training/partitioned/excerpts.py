@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from pathemb.arrays import Array, Matrix, compact
+from pathemb.arrays import Array, Matrix, columns_of, compact
 from pathemb.graph import Graph, Keys
 from pathemb.kernels import draws
 from pathemb.settings import ResolvedSettings
@@ -16,6 +16,7 @@ from pathemb.threads import ThreadPool
 from pathemb.training.objectives.base import Chunk
 from pathemb.training.objectives.ranking import TASK_LOSS
 from pathemb.training.objectives.softmax import BATCH, SoftmaxObjective
+from pathemb.training.partitioned.rows import union
 from pathemb.training.sampling.paths import alias_table
 
 _POOL_STREAM = 2
@@ -98,7 +99,8 @@ class Excerpt:
         seed = int(self._chunk.random(_POOL_STREAM).integers(2**62))
         draws.draw_negatives(whole.negatives, len(whole.popularity), seed, self._pool)
 
-        self._task, self._nodes = _narrowed(whole, part.of(whole.labelled, settings.seed), self._pool)
+        self._items = part.of(whole.labelled, settings.seed)
+        self._nodes = self._touched_nodes()
         first_rows = np.cumsum([0, *whole.sizes.values()])
         rows = np.concatenate([first + own for first, own in zip(first_rows, self._nodes.values(), strict=False)])
         self.places = {"row": rows, "target": self._nodes[whole.target_type]}
@@ -109,7 +111,7 @@ class Excerpt:
         whole = self._whole
         targets = self.places["target"]
         graph = Graph({node_type: Keys(nodes) for node_type, nodes in self._nodes.items()}, ())
-        objective = SoftmaxObjective(graph, self._task, self._settings)
+        objective = SoftmaxObjective(graph, self._task(), self._settings)
         objective.samples = self._samples
         objective.known = objective.known._replace(idf=whole.target_idf[targets])
         objective.targets = objective.targets._replace(
@@ -125,33 +127,33 @@ class Excerpt:
             threads.do(self.objective.prepare(self._chunk))
             return self.objective.train(table, self._chunk, threads, [])[TASK_LOSS]
 
+    def _touched_nodes(self) -> dict[str, Array]:
+        """By type, those that the items link to, and the pool."""
+        whole = self._whole
+        touched: dict[str, list[Array]] = {node_type: [self._pool[:0]] for node_type in whole.sizes}
+        touched[whole.target_type] += [self._pool, columns_of(whole.labels, self._items)]
+        for node_type, matrix in whole.features.items():
+            touched[node_type].append(columns_of(matrix, self._items))
+        if whole.own is not None:
+            touched[str(whole.item_type)].append(columns_of(whole.own, self._items))
+        return {node_type: union(parts) for node_type, parts in touched.items()}
 
-def _narrowed(whole: WholeTask, items: Array, pool: Array) -> tuple[Task, dict[str, Array]]:
-    """The task of some items, and by type the nodes that it keeps: those that the items touch, and the `pool`."""
-    labels = whole.labels[items]
-    features = {node_type: matrix[items] for node_type, matrix in whole.features.items()}
-    own = None if whole.own is None else whole.own[items]
+    def _task(self) -> Task:
+        whole = self._whole
+        return _SomeItems(
+            items=Keys(self._items),
+            features={node_type: self._narrowed(matrix, node_type) for node_type, matrix in whole.features.items()},
+            target_type=whole.target_type,
+            labels=self._narrowed(whole.labels, whole.target_type),
+            item_type=whole.item_type,
+            weights=whole.weights[self._items],
+            idfs={node_type: idf[self._nodes[node_type]] for node_type, idf in whole.idfs.items()},
+            own=None if whole.own is None else self._narrowed(whole.own, str(whole.item_type)),
+        )
 
-    touched: dict[str, list[Array]] = {node_type: [pool[:0]] for node_type in whole.sizes}
-    touched[whole.target_type] += [pool, labels.indices]
-    for node_type, matrix in features.items():
-        touched[node_type].append(matrix.indices)
-    if own is not None:
-        touched[str(whole.item_type)].append(own.indices)
-    nodes = {node_type: np.unique(np.concatenate(parts)) for node_type, parts in touched.items()}
-
-    def renumbered(matrix: Matrix, node_type: str) -> Matrix:
-        columns = np.searchsorted(nodes[node_type], matrix.indices)
-        return compact(Matrix((matrix.data, columns, matrix.indptr), shape=(len(items), len(nodes[node_type]))))
-
-    task = _SomeItems(
-        items=Keys(items),
-        features={node_type: renumbered(matrix, node_type) for node_type, matrix in features.items()},
-        target_type=whole.target_type,
-        labels=renumbered(labels, whole.target_type),
-        item_type=whole.item_type,
-        weights=whole.weights[items],
-        idfs={node_type: idf[nodes[node_type]] for node_type, idf in whole.idfs.items()},
-        own=None if own is None else renumbered(own, str(whole.item_type)),
-    )
-    return task, nodes
+    def _narrowed(self, matrix: Matrix, node_type: str) -> Matrix:
+        """The items' rows of a matrix, with a column for each touched node."""
+        rows = matrix[self._items]
+        nodes = self._nodes[node_type]
+        columns = np.searchsorted(nodes, rows.indices)
+        return compact(Matrix((rows.data, columns, rows.indptr), shape=(len(self._items), len(nodes))))

@@ -77,9 +77,15 @@ class Change(NamedTuple):
     steps: Array
 
 
+def union(parts: Sequence[Array]) -> Array:
+    """The distinct numbers of all parts, in rising order. Sorting finds them several times faster than `np.unique`."""
+    numbers = np.sort(np.concatenate(parts))
+    return numbers[np.diff(numbers, prepend=-1) > 0]
+
+
 def summed(changes: Sequence[Change]) -> Change:
     """The changes, one after another."""
-    rows = np.unique(np.concatenate([change.rows for change in changes]))
+    rows = union([change.rows for change in changes])
     steps = np.zeros((len(rows), changes[0].steps.shape[1]), np.float32)
     for change in changes:
         steps[np.searchsorted(rows, change.rows)] += change.steps

@@ -24,7 +24,7 @@ from pathemb.settings import ResolvedSettings
 from pathemb.storage.records import map_record
 from pathemb.training.partitioned.excerpts import Excerpt, Slice, WholeTask
 from pathemb.training.partitioned.folder import map_array, write_array
-from pathemb.training.partitioned.rows import Change, RowFile, merged
+from pathemb.training.partitioned.rows import Change, RowFile, merged, union
 
 TABLE = "table"  # Its name among the parameters.
 
@@ -83,7 +83,7 @@ class Steps:
         hands: list[dict[str, Array]] = [{} for _ in listed]
         for name, vectors in self.partitioned.items():
             wanted = [vectors.within(partition, places)[0] for places in listed]
-            rows = np.unique(np.concatenate(wanted))
+            rows = union(wanted)
             found = vectors.file.read(rows)
             for hand, own in zip(hands, wanted, strict=True):
                 hand[name] = found[np.searchsorted(rows, own)]
