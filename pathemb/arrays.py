@@ -1,5 +1,6 @@
 """Names for the array types, and small helpers over sparse matrices."""
 
+import copy
 import math
 from typing import Any, TypeAlias
 
@@ -47,6 +48,11 @@ def compact(matrix: Any) -> Matrix:
     return sparse.csr_array(parts, shape=matrix.shape)
 
 
+def as_csr(data: Array, indices: Array, indptr: Array, columns: int) -> Matrix:
+    """The matrix with these parts."""
+    return compact(Matrix((data, indices, indptr), shape=(len(indptr) - 1, columns)))
+
+
 def from_cells(rows: ArrayLike, columns: ArrayLike, values: ArrayLike | None, shape: tuple[int, int]) -> Matrix:
     """Repeated cells add up, zeros are left out, and absent values are ones."""
     cells = np.asarray(rows, np.int32), np.asarray(columns, np.int32)
@@ -58,7 +64,9 @@ def from_cells(rows: ArrayLike, columns: ArrayLike, values: ArrayLike | None, sh
 
 def with_data(matrix: Matrix, data: Array) -> Matrix:
     """The same cells, sharing their memory, with other values."""
-    return sparse.csr_array((data.astype(np.float32, copy=False), matrix.indices, matrix.indptr), shape=matrix.shape)
+    changed = copy.copy(matrix)  # The constructor's checks would take much of the time to rank one item.
+    changed.data = data.astype(np.float32, copy=False)
+    return changed
 
 
 def widened(matrix: Matrix, rows: int, columns: int) -> Matrix:
@@ -126,8 +134,10 @@ def keep_cells(matrix: Matrix, keep: Array) -> Matrix:
         return matrix
     if not keep.any():
         return empty(*matrix.shape)
-    indptr = indptr_after(matrix, keep)
-    return compact(sparse.csr_array((matrix.data[keep], matrix.indices[keep], indptr), shape=matrix.shape))
+    kept = with_data(matrix, matrix.data[keep])
+    kept.indices = matrix.indices[keep]
+    kept.indptr = indptr_after(matrix, keep)
+    return compact(kept)
 
 
 def ones_like(matrix: Matrix) -> Matrix:
@@ -190,5 +200,4 @@ def columns_of(matrix: Matrix, rows: ArrayLike) -> Array:
 
 
 def empty(rows: int, columns: int) -> Matrix:
-    parts = np.empty(0, np.float32), np.empty(0, np.int32), np.zeros(rows + 1, np.int32)
-    return compact(Matrix(parts, shape=(rows, columns)))
+    return as_csr(np.empty(0, np.float32), np.empty(0, np.int32), np.zeros(rows + 1, np.int32), columns)

@@ -50,6 +50,7 @@ def _options(
 
 def main() -> None:
     """Runs a command, and turns whatever the user can put right into one line on stderr."""
+    gc.set_threshold(50_000)  # At the usual 700, a tenth of the imports' time goes to searching for garbage.
     atexit.register(gc.freeze)  # The last search for garbage takes a fifth of a second, and frees nothing that matters.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     for stream in (sys.stdout, sys.stderr):

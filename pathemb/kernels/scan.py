@@ -9,10 +9,10 @@ from pathemb.kernels import tiles
 from pathemb.kernels.compiler import helper, kernel
 from pathemb.kernels.lanes import LANES, exceeds, greatest, load, load_bytes, maximum, prefetch, store, total, zeros
 from pathemb.kernels.rows import dot, fetch
-from pathemb.kernels.selection import Filter, permits, replace_least
+from pathemb.kernels.selection import Best, Filter, offer, permits, sift
 
 STEP, ERROR = range(2)  # What is noted of a row that was rounded to bytes.
-_STRIP = 256  # Rows that stay in the cache while every block of queries passes over them.
+_SCALES, _BIASES, _SCORES = range(3)
 
 
 @kernel
@@ -24,26 +24,31 @@ def keep_best(
     last: int,
     queries: Array,
     rules: Filter,
-    blocks: Array,
-    floors: Array,
-    scores: Array,
-    rows: Array,
+    block: Array,
+    lanes: Array,
+    best: Best,
 ) -> None:
-    """Keeps each query's best among rows `first` to `last` in a heap. `floors` starts at -inf, with LANES to spare."""
+    """Finds each query's best among rows `first` to `last`. `block` is scratch for LANES rows, and `lanes` for 3."""
     width = table.shape[1]
-    spare = len(floors) - LANES
+    for start in range(first, last, LANES):
+        for i in range(LANES):
+            row = min(start + i, last - 1)
+            tiles.put_row(block, 0, i, table, row * width, width)
+            lanes[_SCALES, i] = scale[row]
+            lanes[_BIASES, i] = bias[row] if start + i < last else -np.inf
+        for query in range(len(queries)):
+            if query < LANES:
+                fetch(table, min(start + LANES + query, last - 1) * width, width)
+            products = tiles.dots(block, 0, queries, query * width, width)
+            scores = load(lanes, _SCALES * LANES) * products + load(lanes, _BIASES * LANES)
+            if total(exceeds(scores, best.floors[query])) > 0:
+                store(lanes, _SCORES * LANES, scores)
+                for i in range(LANES):
+                    offer(best, query, start + i, lanes[_SCORES, i])
+                if best.counts[query] + LANES > best.scores.shape[1]:
+                    sift(best, query, rules)
     for query in range(len(queries)):
-        tiles.put_row(blocks, query // LANES * LANES * width, query % LANES, queries, query * width, width)
-    for strip in range(first, last, _STRIP):
-        for block in range(0, len(queries), LANES):
-            for row in range(strip, min(strip + _STRIP, last)):
-                found = scale[row] * tiles.dots(blocks, block * width, table, row * width, width) + bias[row]
-                if total(exceeds(found, load(floors, block))) > 0:
-                    store(floors, spare, found)
-                    for query in range(block, min(block + LANES, len(queries))):
-                        score = floors[spare + query - block]
-                        if score > floors[query] and permits(rules, query, row):
-                            floors[query] = replace_least(scores[query], rows[query], score, row)
+        sift(best, query, rules)
 
 
 @helper
@@ -72,8 +77,7 @@ def keep_best_of_one(
     rules: Filter,
     coarse: Array,
     steps: Array,
-    scores: Array,
-    rows: Array,
+    best: Best,
 ) -> None:
     """As `keep_best`, for one query, whose speed is that of memory.
 
@@ -81,22 +85,22 @@ def keep_best_of_one(
     row that could be among the best in spite of that error is read in full, so the result is exact.
     """
     width = table.shape[1]
-    floor = scores[0]
     length = math.sqrt(dot(query, 0, query, 0, width))
     for start in range(first, last, 4):
         rough = _rough_dots(query, coarse, start, last - 1)
         for row in range(start, min(start + 4, last)):
             if len(coarse):
                 guess = scale[row] * steps[row, STEP] * rough[row - start] + bias[row]
-                if guess + abs(scale[row]) * steps[row, ERROR] * length <= floor:
+                if guess + abs(scale[row]) * steps[row, ERROR] * length <= best.floors[0]:
                     continue
             else:
                 fetch(table, min(row + 4, last - 1) * width, width)
             if not permits(rules, 0, row):  # Such rows never raise the floor, so all of them would be read in full.
                 continue
-            score = scale[row] * dot(query, 0, table, row * width, width) + bias[row]
-            if score > floor:
-                floor = replace_least(scores, rows, score, row)
+            offer(best, 0, row, scale[row] * dot(query, 0, table, row * width, width) + bias[row])
+            if best.counts[0] == best.scores.shape[1]:
+                sift(best, 0, rules)
+    sift(best, 0, rules)
 
 
 @kernel

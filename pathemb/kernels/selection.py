@@ -2,9 +2,10 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from pathemb.arrays import Array
 from pathemb.kernels.compiler import helper
-from pathemb.kernels.lanes import select
 
 
 class Filter(NamedTuple):
@@ -24,10 +25,16 @@ class Filter(NamedTuple):
 
 
 @helper
+def is_open(rules: Filter, query: int, node: int) -> bool:
+    """Whether the mask and the times allow a node. The query's own list is not looked at."""
+    is_allowed = rules.is_allowed[node] if len(rules.is_allowed) else True
+    is_later = rules.node_times[node] > rules.query_times[query] if len(rules.node_times) else False
+    return bool(is_allowed & (not is_later))
+
+
+@helper
 def permits(rules: Filter, query: int, node: int) -> bool:
-    if len(rules.is_allowed) and not rules.is_allowed[node]:
-        return False
-    if len(rules.node_times) and rules.node_times[node] > rules.query_times[query]:
+    if not is_open(rules, query, node):
         return False
     if not len(rules.indices):
         return True
@@ -45,18 +52,87 @@ def permits(rules: Filter, query: int, node: int) -> bool:
 
 
 @helper
-def replace_least(scores: Array, rows: Array, score: float, row: int) -> float:
-    """Sifts a new entry down from the root of a min-heap, and returns the new least score."""
-    at = 0
-    while 2 * at + 1 < len(scores):
-        left = 2 * at + 1
-        right = min(left + 1, len(scores) - 1)
-        child = select(scores[right] < scores[left], right, left)
-        if scores[child] >= score:
-            break
-        scores[at] = scores[child]
-        rows[at] = rows[child]
-        at = child
-    scores[at] = score
-    rows[at] = row
-    return scores[0]
+def _count_above(values: Array, floor: np.float32) -> int:
+    count = np.int32(0)
+    for n in range(len(values)):
+        count = np.int32(count + (values[n] > floor))
+    return int(count)
+
+
+@helper
+def _ordinal(value: np.float32) -> int:
+    """Numbers the floats in their order."""
+    bits = np.int64(np.float32(value).view(np.int32))
+    return int(bits if bits >= 0 else -(bits & 0x7FFFFFFF))
+
+
+@helper
+def _float_of(ordinal: int) -> np.float32:
+    size = np.int32(abs(ordinal)).view(np.float32)
+    return np.float32(size if ordinal >= 0 else -size)
+
+
+@helper
+def cut_off(values: Array, most: int, floor: np.float32) -> tuple[np.float32, int]:
+    """To keep the `most` highest values above a `floor`: keep all above the result, and so many that equal it.
+
+    It bisects the floats, counting each time. That is quicker than a heap, since counting needs no branch.
+    """
+    if _count_above(values, floor) <= most:
+        return floor, 0
+    low = _ordinal(floor)
+    high = _ordinal(np.float32(np.inf))
+    above = 0
+    while high - low > 1 and above < most:
+        middle = (low + high) // 2
+        count = _count_above(values, _float_of(middle))
+        if count > most:
+            low = middle
+        else:
+            high = middle
+            above = count
+    return _float_of(high), most - above
+
+
+class Best(NamedTuple):
+    """Each query's candidates for its `k` best nodes. There is room for more, so that they are seldom sifted.
+
+    Attributes:
+        scores, nodes: A row for each query, of which `counts` says how much is filled.
+        floors: The score that a further candidate must exceed.
+    """
+
+    scores: Array
+    nodes: Array
+    counts: Array
+    floors: Array
+    k: int
+
+
+@helper
+def offer(best: Best, query: int, node: int, score: float) -> None:
+    """There must be room for it."""
+    count = np.uint64(best.counts[query])
+    best.scores[query, count] = score
+    best.nodes[query, count] = node
+    best.counts[query] += score > best.floors[query]
+
+
+@helper
+def sift(best: Best, query: int, rules: Filter) -> None:
+    """Keeps the k best of the candidates that the query may be given, in their order."""
+    scores = best.scores[query, : best.counts[query]]
+    nodes = best.nodes[query]
+    for n in range(len(scores)):
+        if not permits(rules, query, nodes[n]):
+            scores[n] = -np.inf
+    floor, ties = cut_off(scores, best.k, np.float32(-np.inf))
+    kept = 0
+    for n in range(len(scores)):
+        score = scores[n]
+        ties -= score == floor
+        scores[kept] = score
+        nodes[kept] = nodes[n]
+        kept += (score > floor) | ((score == floor) & (ties >= 0))
+    best.counts[query] = kept
+    best.floors[query] = max(best.floors[query], floor)

@@ -13,8 +13,8 @@ import numpy as np
 
 from pathemb.arrays import Array
 from pathemb.kernels.compiler import helper, kernel
-from pathemb.kernels.lanes import prefetch
-from pathemb.kernels.selection import Filter, permits, replace_least
+from pathemb.kernels.lanes import prefetch, select
+from pathemb.kernels.selection import Filter, cut_off, is_open
 
 # What `arrive` measures for a pair: the sums of those three, and the sum of the cube of each frontier node's
 # overlap, in which the few nearest count for most. `compare` adds the chance on a scale that all queries share.
@@ -57,18 +57,16 @@ class Tally(NamedTuple):
     """Scratch memory for the nodes that one query reaches.
 
     Attributes:
-        places: For each node, one more than its place in `nodes`. It is zero before and after.
-        nodes, chances, overlaps, activities: The nodes reached so far, with their sums.
-        best_overlaps, best_places: A heap of those that go on.
+        places: For each node, its place in `nodes`, from 1. It is zero before and after.
+        nodes: The nodes reached so far.
+        sums: For each place, the three numbers of its node. They are zero before and after.
+        strengths: For each place, what decides whether its node goes on.
     """
 
     places: Array
     nodes: Array
-    chances: Array
-    overlaps: Array
-    activities: Array
-    best_overlaps: Array
-    best_places: Array
+    sums: Array
+    strengths: Array
 
 
 @helper
@@ -98,43 +96,48 @@ def _gather(frontier: Frontier, query: int, edges: Edges, tally: Tally) -> int:
         activity = frontier.activities[entry] * edges.calming[start]
         for edge in range(np.uint64(edges.indptr[start]), np.uint64(edges.indptr[start + 1])):
             node = np.uint64(edges.indices[edge])
-            if tally.places[node] == 0:
-                tally.nodes[count] = node
-                tally.chances[count] = 0
-                tally.overlaps[count] = 0
-                tally.activities[count] = 0
-                count += 1
-                tally.places[node] = count
-            place = np.uint64(tally.places[node] - 1)
-            tally.chances[place] += chance * edges.weights[edge] * _recency(edges, edge)
-            tally.overlaps[place] += overlap * edges.weights[edge]
-            tally.activities[place] += activity * edges.weights[edge] * _recency(edges, edge) ** 2
+            is_new = tally.places[node] == 0
+            count += is_new
+            place = np.uint64(select(is_new, count, tally.places[node]))
+            tally.places[node] = place
+            tally.nodes[place] = node
+            tally.sums[place, _CHANCE] += chance * edges.weights[edge] * _recency(edges, edge)
+            tally.sums[place, _OVERLAP] += overlap * edges.weights[edge]
+            tally.sums[place, _ACTIVITY] += activity * edges.weights[edge] * _recency(edges, edge) ** 2
     return count
 
 
+@helper
+def _weigh(query: int, count: int, edges: Edges, rules: Filter, tally: Tally) -> None:
+    """A node's strength is its overlap, or zero if the query may not be given it."""
+    for place in range(1, count + 1):
+        node = np.uint64(tally.nodes[place])
+        overlap = tally.sums[place, _OVERLAP] * edges.entering[node]
+        tally.strengths[place] = overlap if is_open(rules, query, node) else 0
+    if len(rules.indices):
+        for node in rules.indices[rules.indptr[query] : rules.indptr[query + 1]]:
+            tally.strengths[tally.places[node]] = 0
+
+
 @kernel
-def advance(frontier: Frontier, edges: Edges, rules: Filter, tally: Tally, out: Frontier) -> None:
-    """Takes one step. Each query keeps as many of the permitted nodes as the tally's heap holds."""
+def advance(frontier: Frontier, edges: Edges, rules: Filter, beam: int, tally: Tally, out: Frontier) -> None:
+    """Takes one step. Each query keeps the `beam` strongest of the permitted nodes. `out` has room for one more."""
     kept = 0
     for query in range(len(frontier.indptr) - 1):
         count = _gather(frontier, query, edges, tally)
-        heap = tally.best_overlaps[:count]
-        for n in range(len(heap)):
-            heap[n] = 0
-        floor = 0.0
-        for place in range(count):
-            node = tally.nodes[place]
-            tally.places[node] = 0
-            overlap = tally.overlaps[place] * edges.entering[node]
-            if overlap > floor and permits(rules, query, node):
-                floor = replace_least(heap, tally.best_places, overlap, place)
-        for n in range(len(heap)):
-            if heap[n] > 0:
-                out.nodes[kept] = tally.nodes[tally.best_places[n]]
-                out.chances[kept] = tally.chances[tally.best_places[n]]
-                out.overlaps[kept] = heap[n]
-                out.activities[kept] = tally.activities[tally.best_places[n]]
-                kept += 1
+        _weigh(query, count, edges, rules, tally)
+        floor, ties = cut_off(tally.strengths[1 : count + 1], beam, np.float32(0))
+        for place in range(1, count + 1):
+            strength = tally.strengths[place]
+            ties -= strength == floor
+            out.nodes[kept] = tally.nodes[place]
+            out.chances[kept] = tally.sums[place, _CHANCE]
+            out.overlaps[kept] = strength
+            out.activities[kept] = tally.sums[place, _ACTIVITY]
+            kept += (strength > floor) | ((strength == floor) & (ties >= 0))
+            tally.places[np.uint64(tally.nodes[place])] = 0
+            for column in (_CHANCE, _OVERLAP, _ACTIVITY):
+                tally.sums[place, column] = 0
         out.indptr[query + 1] = kept
 
 

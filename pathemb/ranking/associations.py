@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from pathemb.arrays import Array, Matrix, compact, empty, from_cells, ranges
+from pathemb.arrays import Array, Matrix, as_csr, empty, from_cells, ranges
 from pathemb.ranking.paths import Schema
 from pathemb.ranking.walks import Walker, frontier_of, plain_edges
 from pathemb.tasks.exclusions import Exclusions
@@ -34,13 +34,15 @@ class Associations:
 
     def strongest(self, known: Matrix, pairs: Matrix, walker: Walker) -> Array:
         """For each stored cell of `pairs`, the confidence of the best rule from one of the item's `known` targets."""
+        if not known.nnz:
+            return np.zeros(pairs.nnz, np.float32)
         targets, columns = np.unique(known.indices, return_inverse=True)
         self._find(targets[~self._is_found[targets]], walker)
         indptr = np.arange(len(targets) + 1) * _RULES_OF_A_TARGET
-        cells = self._confidences[targets].ravel() ** _SHARPNESS, self._implied[targets].ravel(), indptr
-        rules = compact(Matrix(cells, shape=(len(targets), known.shape[1])))
-        owned = compact(Matrix((np.ones(known.nnz), columns, known.indptr), shape=(known.shape[0], len(targets))))
-        return np.asarray(walker.bring(frontier_of(owned), plain_edges(rules), pairs) ** (1 / _SHARPNESS))
+        powers = self._confidences[targets].ravel() ** _SHARPNESS
+        rules = as_csr(powers, self._implied[targets].ravel(), indptr, known.shape[1])
+        owned = as_csr(np.ones(known.nnz), columns, known.indptr, len(targets))
+        return np.asarray(walker.bring(frontier_of(owned), plain_edges(rules, self._ones), pairs) ** (1 / _SHARPNESS))
 
     def _find(self, targets: Array, walker: Walker) -> None:
         if not len(targets):

@@ -8,15 +8,15 @@ from pathemb.arrays import (
     Array,
     Matrix,
     aligned,
+    as_csr,
     best_only,
-    compact,
     empty,
     keep_cells,
     with_data,
 )
 from pathemb.kernels import scan
 from pathemb.kernels.lanes import LANES
-from pathemb.kernels.selection import Filter
+from pathemb.kernels.selection import Best, Filter
 from pathemb.tasks.exclusions import Exclusions
 from pathemb.threads import ThreadPool
 
@@ -50,30 +50,28 @@ class ExactIndex:
         k = min(k, size)
         groups = -(-len(queries) // _GROUP)
         parts = max(1, min(threads.size // max(groups, 1), size // _LEAST_PART))
-        scores = np.full((parts, len(queries), k), -np.inf, np.float32)
-        rows = np.zeros(scores.shape, np.int32)
         if len(queries) == 1:
             self._single_queries += 1
             if self._single_queries == _REPEATED and self.table.nbytes > _CACHED_BYTES:
                 self._coarse = _in_bytes(self.table, threads)
 
-        def search(job: int) -> None:
+        def search(job: int) -> Best:
             group, part = divmod(job, parts)
             chosen = slice(group * _GROUP, (group + 1) * _GROUP)
-            span = range(size * part // parts, size * (part + 1) // parts)
             rules = (left_out.take(chosen) if groups > 1 else left_out).for_kernels()
-            if len(queries) == 1:
-                self._search_one(queries, rules, span, scores[part, 0], rows[part, 0])
-            else:
-                self._search_many(queries[chosen], rules, span, scores[part, chosen], rows[part, chosen])
+            return self._search(queries[chosen], k, rules, size * part // parts, size * (part + 1) // parts)
 
-        threads.run(search, groups * parts)
-        indptr = np.arange(len(queries) + 1) * parts * k
-        cells = np.hstack(list(scores)).ravel(), np.hstack(list(rows)).ravel(), indptr
-        found = compact(Matrix(cells, shape=(len(queries), size)))
-        found = best_only(found, k) if parts > 1 else keep_cells(found, np.isfinite(found.data))
-        found.sort_indices()
-        return found
+        found = threads.map(search, range(groups * parts))
+        scores = np.full((len(queries), parts, k), -np.inf, np.float32)
+        rows = np.zeros(scores.shape, np.int32)
+        for job, best in enumerate(found):
+            group, part = divmod(job, parts)
+            place = np.s_[group * _GROUP : (group + 1) * _GROUP, part]
+            np.copyto(scores[place], best.scores[:, :k], where=np.arange(k) < best.counts[:, None])
+            rows[place] = best.nodes[:, :k]
+        indptr = np.arange(len(queries) + 1, dtype=np.int32) * parts * k
+        cells = as_csr(scores.ravel(), rows.ravel(), indptr, size)
+        return best_only(cells, k) if parts > 1 else keep_cells(cells, np.isfinite(cells.data))
 
     def score(self, queries: Array, pairs: Matrix) -> Matrix:
         """The score of each stored cell of `pairs`, which has a row for each query."""
@@ -81,18 +79,16 @@ class ExactIndex:
         scan.dot_pairs(self.table, queries, pairs.indptr, pairs.indices, products)
         return with_data(pairs, products * self.scale[pairs.indices] + self.bias[pairs.indices])
 
-    def _search_one(self, query: Array, rules: Filter, span: range, scores: Array, rows: Array) -> None:
-        scan.keep_best_of_one(
-            self.table, self.scale, self.bias, span.start, span.stop, query, rules, *self._coarse, scores, rows
-        )
-
-    def _search_many(self, queries: Array, rules: Filter, span: range, scores: Array, rows: Array) -> None:
-        blocks = aligned(len(queries) + LANES, self.table.shape[1])
-        floors = np.full(len(queries) + 2 * LANES, np.inf, np.float32)
-        floors[: len(queries)] = -np.inf
-        scan.keep_best(
-            self.table, self.scale, self.bias, span.start, span.stop, queries, rules, blocks, floors, scores, rows
-        )
+    def _search(self, queries: Array, k: int, rules: Filter, first: int, last: int) -> Best:
+        shape = len(queries), 2 * (k + LANES)
+        floors = np.full(len(queries), -np.inf, np.float32)
+        best = Best(np.empty(shape, np.float32), np.zeros(shape, np.int32), np.zeros(len(queries), int), floors, k)
+        searched = self.table, self.scale, self.bias, first, last
+        if len(queries) == 1:
+            scan.keep_best_of_one(*searched, queries, rules, *self._coarse, best)
+        else:
+            scan.keep_best(*searched, queries, rules, aligned(LANES, self.table.shape[1]), aligned(3, LANES), best)
+        return best
 
 
 def _in_bytes(table: Array, threads: ThreadPool) -> _Rounded:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from pathemb.arrays import Array, Matrix, compact, keep_cells, reciprocal, row_counts, with_data
+from pathemb.arrays import Array, Matrix, as_csr, keep_cells, reciprocal, row_counts, with_data
 from pathemb.kernels import walks
 from pathemb.kernels.walks import MEASURES, Edges, Frontier, Tally
 from pathemb.tasks.exclusions import Exclusions
@@ -65,7 +65,7 @@ def rows_as_edges(matrix: Matrix, recency: Array | None, entering: Array) -> Edg
 def plain_edges(matrix: Matrix, scales: Array | None = None) -> Edges:
     """Edges along which overlap is multiplied by the weights and by the `scales` of the ends, and by nothing else."""
     ones = np.ones(matrix.shape[0], np.float32)
-    entering = np.ones(matrix.shape[1], np.float32) if scales is None else scales.astype(np.float32)
+    entering = np.ones(matrix.shape[1], np.float32) if scales is None else scales.astype(np.float32, copy=False)
     return Edges(matrix.indptr, matrix.indices, matrix.data, _NO_VALUES, ones, ones, ones, entering)
 
 
@@ -76,34 +76,34 @@ def frontier_of(matrix: Matrix) -> Frontier:
 
 def as_matrix(frontier: Frontier, values: Array, columns: int) -> Matrix:
     """The frontier's nodes, with these values."""
-    return compact(Matrix((values, frontier.nodes, frontier.indptr), shape=(len(frontier.indptr) - 1, columns)))
+    return as_csr(values, frontier.nodes, frontier.indptr, columns)
 
 
 class Walker:
     """Takes steps for one thread, among node types of at most `most_nodes` nodes."""
 
     def __init__(self, most_nodes: int) -> None:
-        self._places = np.zeros(most_nodes, np.int32)
-        self._nodes = np.empty(most_nodes, np.int32)
-        self._chances = np.empty(most_nodes, np.float32)
-        self._activities = np.empty(most_nodes, np.float32)
-        self._overlaps = np.empty(most_nodes, np.float32)
+        # The kernel's places count from 1.
+        self._tally = Tally(
+            places=np.zeros(most_nodes, np.int32),
+            nodes=np.empty(most_nodes + 1, np.int32),
+            sums=np.zeros((most_nodes + 1, 3), np.float32),
+            strengths=np.empty(most_nodes + 1, np.float32),
+        )
 
     def advance(self, frontier: Frontier, edges: Edges, exclusions: Exclusions, beam: int) -> Frontier:
         """The `beam` best nodes that each query reaches next, but for the excluded ones."""
         beam = min(beam, len(edges.entering))
-        heap = np.empty(beam, np.float32), np.empty(beam, np.int32)
-        tally = Tally(self._places, self._nodes, self._chances, self._overlaps, self._activities, *heap)
-        room = (len(frontier.indptr) - 1) * beam
+        room = (len(frontier.indptr) - 1) * beam + 1
         values = np.empty((3, room), np.float32)
         out = Frontier(np.zeros(len(frontier.indptr), np.int32), np.empty(room, np.int32), *values)
-        walks.advance(frontier, edges, exclusions.for_kernels(), tally, out)
+        walks.advance(frontier, edges, exclusions.for_kernels(), beam, self._tally, out)
         count = out.indptr[-1]
         return Frontier(out.indptr, out.nodes[:count], *values[:, :count])
 
     def arrive(self, frontier: Frontier, edges: Edges, pairs: Matrix, out: Array, column: int) -> None:
         """Adds the measures of the last step to the row of `out` for each stored cell of `pairs`."""
-        walks.arrive(frontier, edges, pairs.indptr, pairs.indices, self._places, out, column)
+        walks.arrive(frontier, edges, pairs.indptr, pairs.indices, self._tally.places, out, column)
 
     def bring(self, frontier: Frontier, edges: Edges, pairs: Matrix, measure: str = "overlap") -> Array:
         """One measure that the last step brings to each stored cell of `pairs`."""
