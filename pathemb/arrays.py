@@ -79,6 +79,15 @@ def row_counts(matrix: Matrix) -> Array:
     return np.diff(matrix.indptr)
 
 
+def row_sums(matrix: Matrix, values: Array | None = None) -> Array:
+    """Of the matrix's cells, or of other `values` for them."""
+    values = matrix.data if values is None else values
+    sums = np.zeros(matrix.shape[0], values.dtype)
+    is_filled = row_counts(matrix) > 0
+    sums[is_filled] = np.add.reduceat(values, matrix.indptr[:-1][is_filled])
+    return sums
+
+
 def column_counts(matrix: Matrix) -> Array:
     counts = np.zeros(matrix.shape[1], np.int64)
     np.add.at(counts, matrix.indices, 1)  # bincount would first copy the indices to 64 bits.
@@ -145,7 +154,7 @@ def ones_like(matrix: Matrix) -> Matrix:
 
 
 def unit_length(matrix: Matrix) -> Matrix:
-    squares = np.bincount(row_numbers(matrix), np.square(matrix.data, dtype=np.float64), matrix.shape[0])
+    squares = row_sums(matrix, np.square(matrix.data, dtype=np.float64))
     return scale_rows(matrix, reciprocal(np.sqrt(squares)))
 
 

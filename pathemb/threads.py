@@ -5,13 +5,26 @@ import weakref
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from queue import SimpleQueue
-from typing import TypeAlias, TypeVar
+from typing import Any, Generic, TypeAlias, TypeVar, cast
 
 from pathemb.machine import processors
 
 Job: TypeAlias = Callable[[], object]
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+
+class cached(Generic[Result]):
+    """A `functools.cached_property`. Before Python 3.12, that lets only one thread at a time fill it, on any object."""
+
+    def __init__(self, find: Callable[[Any], Result]) -> None:
+        self._find = find
+        self.__doc__ = find.__doc__
+
+    def __get__(self, instance: Any, _: object = None) -> Result:
+        if instance is None:
+            return cast(Result, self)
+        return cast(Result, vars(instance).setdefault(self._find.__name__, self._find(instance)))
 
 
 class _Batch:

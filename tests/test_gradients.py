@@ -60,14 +60,17 @@ class SoftmaxBatch:
         self.known = softmax.Known(table_of(self.TARGETS, seed=3), ROWS, idf, shown, as_new)
         self.table = table_of(ROWS)
         self.learned = np.float32([1.2, 0.7, 0.9, 0.5])
-        self.gradients = softmax.Gradients(np.empty((1, 10 * count), softmax.TERM), aligned(1, 2 * count + 6, DIM))
-        self.workspace = softmax.new_workspace(6, 2, DIM)
+        self.gradients = softmax.Gradients(
+            np.empty((1, 10 * count), softmax.TERM), np.empty((1, 3), np.int32), aligned(1, 2 * count + 6, DIM)
+        )
+        self.workspace = softmax.new_workspace(6, 2, DIM, 10 * count)
         weights = softmax.Weights(self.learned[:2], self.learned[2], self.learned[3], sharpness=5.0, dropout=0.0)
-        own = softmax.Gradients(self.gradients.terms[0], self.gradients.vectors[0])
+        own = softmax.Gradients(*(each[0] for each in self.gradients))
         numbers = np.arange(count, dtype=np.int32)
-        self.noted = softmax.find_gradients(
+        softmax.find_gradients(
             self.table, bags_of(self.items), targets, self.known, numbers, weights, seed, own, self.workspace
         )
+        self.noted = own.bounds[-1]
         terms = own.terms[: self.noted]
         self.shown = [terms["row"][(terms["row"] >= ROWS) & (terms["vector"] == count + n)] - ROWS for n in numbers]
 
@@ -91,9 +94,8 @@ def test_softmax_predicts_the_targets_that_it_does_not_show(shown):
     squares = np.full(ROWS + batch.TARGETS, 1e10, "f4")
     heads = np.full(len(squares), -1, np.int32)
     for number in range(2):
-        owner = softmax.Owner(number, 2, heads, np.empty(batch.noted, softmax.LINK), aligned(DIM))
-        counts = np.array([batch.noted])
-        softmax.apply_gradients(batch.table, batch.known, squares, batch.gradients, counts, 1e3, 0.0, owner)
+        owner = softmax.Owner(number, heads, np.empty(batch.noted, softmax.LINK), aligned(DIM))
+        softmax.apply_gradients(batch.table, batch.known, squares, batch.gradients, 1e3, 0.0, owner)
     totals = batch.workspace.totals
     assert totals["loss"][0] == pytest.approx(batch.loss(*before), rel=1e-3)
     learned_slopes = np.concatenate([batch.workspace.type_slopes, totals["known_slope"], totals["popularity_slope"]])

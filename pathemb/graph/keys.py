@@ -12,11 +12,13 @@ import numpy as np
 import polars as pl
 from numpy.typing import ArrayLike
 
-from pathemb.arrays import Array
+from pathemb.arrays import Array, ranges
 from pathemb.errors import PathembError, examples, unknown
 
 _INT64 = range(-(2**63), 2**63)
 _CONTAINERS = {"tuple": tuple, "frozenset": frozenset}
+_FEW = 256  # So many keys are found sooner by a dictionary than by a join.
+_SCANS = 8
 _MOMENTS: dict[str, type[date]] = {"datetime": datetime, "date": date}
 
 
@@ -27,6 +29,7 @@ class Keys:
     """
 
     _values: pl.Series | list[Hashable]
+    _searches = 0
 
     def __init__(self, values: Iterable[Hashable] | pl.Series = ()) -> None:
         self._values = values._values if isinstance(values, Keys) else _pack(values)
@@ -91,14 +94,26 @@ class Keys:
         wanted = Keys(keys)
         if not self._alike(wanted):
             return np.fromiter((self._positions.get(key, -1) for key in wanted), np.int32, len(wanted))
-        asked = wanted.series().to_frame()
-        if len(wanted) < len(self) // 16:  # A scan is cheaper than a table of every key.
-            rows = self._hashes.is_in(wanted._hashes.implode()).arg_true()
-            known = pl.DataFrame({"position": rows, "key": self.series().gather(rows)})
+        if len(wanted) <= _FEW:
+            rows = self._rows_hashed_like(wanted)
+            known = dict(zip(self.take(rows), rows.tolist(), strict=True))
+            return np.fromiter((known.get(key, -1) for key in wanted), np.int32, len(wanted))
+        if len(wanted) < len(self) // 16:  # That is cheaper than a table of every key.
+            rows = self._rows_hashed_like(wanted)
+            table = pl.DataFrame({"position": rows, "key": self.series().gather(rows)})
         else:
-            known = self.series().to_frame().with_row_index("position")
-        found = asked.join(known, on="key", how="left", maintain_order="left")["position"]
+            table = self.series().to_frame().with_row_index("position")
+        found = wanted.series().to_frame().join(table, on="key", how="left", maintain_order="left")["position"]
         return found.cast(pl.Int32).fill_null(-1).to_numpy(writable=True)
+
+    def _rows_hashed_like(self, wanted: Keys) -> Array:
+        """The first searches scan the hashes. Sorting them pays only where searches go on."""
+        self._searches += 1
+        if self._searches <= _SCANS:
+            return self._hashes.is_in(wanted._hashes.implode()).arg_true().to_numpy()
+        hashes, order = self._sorted_hashes
+        sought = np.unique(wanted._hashes.to_numpy())
+        return np.asarray(order[ranges(np.searchsorted(hashes, sought), np.searchsorted(hashes, sought, "right"))])
 
     def match(self, keys: Iterable[Hashable] | pl.Series) -> Array:
         """As `find`, for keys from another source. This is the one rule by which sources are matched.
@@ -160,6 +175,11 @@ class Keys:
     @cached_property
     def _hashes(self) -> pl.Series:
         return self.series().hash()
+
+    @cached_property
+    def _sorted_hashes(self) -> tuple[Array, Array]:
+        order = self._hashes.arg_sort()
+        return self._hashes.gather(order).to_numpy(), order.to_numpy()
 
     @cached_property
     def _positions(self) -> dict[Hashable, int]:

@@ -65,6 +65,18 @@ def sort_by_bucket(buckets: Array, first: int, bounds: Array) -> None:
         bounds[bucket] += 1
 
 
+@helper
+def sort_by_owner(terms: Array, places: Array, out: Array, bounds: Array) -> None:
+    """Deals `terms` by their rows to as many owners as `bounds` has room for, in their order. `places` is scratch."""
+    for n in range(len(terms)):
+        # Runs of 16 rows keep owners off each other's cache lines in the arrays that have a number for each row.
+        mixed = np.uint64(terms[n]["row"] >> 4) * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(32)
+        places[n] = mixed * np.uint64(len(bounds) - 1) >> np.uint64(32)
+    sort_by_bucket(places[: len(terms)], 0, bounds)
+    for n in range(len(terms)):
+        out[np.uint64(places[n])] = terms[n]
+
+
 @kernel
 def deal_pairs(
     drawn: Array, firsts: Array, masks: Array, partition: Partition, first: int, pairs: Array, bounds: Array

@@ -13,7 +13,7 @@ from numpy.typing import DTypeLike
 
 from pathemb.arrays import Array
 from pathemb.kernels.compiler import helper, kernel
-from pathemb.kernels.deal import sort_by_bucket
+from pathemb.kernels.deal import sort_by_owner
 from pathemb.kernels.draws import choose, pick_negative, uniform
 from pathemb.kernels.items import Bags, fetch_bag, pool_bag
 from pathemb.kernels.lanes import prefetch
@@ -172,17 +172,6 @@ def _fetch_ahead(table: Array, bags: Bags, triples: Array, n: int, first_target:
         fetch_bag(table, bags, triples[soon, ITEM])
 
 
-@helper
-def _sort_by_owner(count: int, found: Gradients, own: Workspace) -> None:
-    for n in range(count):
-        # Runs of 16 rows keep owners off each other's cache lines in the biases.
-        mixed = np.uint64(own.terms[n]["row"] >> 4) * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(32)
-        own.owners[n] = mixed * np.uint64(len(found.bounds) - 1) >> np.uint64(32)
-    sort_by_bucket(own.owners[:count], 0, found.bounds)
-    for n in range(count):
-        found.terms[np.uint64(own.owners[n])] = own.terms[n]
-
-
 @kernel
 def find_gradients(
     table: Array,
@@ -245,7 +234,7 @@ def find_gradients(
                     _note_type(found, types[j], type_slope)
                     type_slope = 0.0
             item += 2
-    _sort_by_owner(count, found, own)
+    sort_by_owner(own.terms[:count], own.owners, found.terms, found.bounds)
     return summed
 
 

@@ -16,9 +16,10 @@ import numpy as np
 from pathemb.arrays import Array, aligned
 from pathemb.kernels import tiles
 from pathemb.kernels.compiler import helper, kernel
+from pathemb.kernels.deal import sort_by_owner
 from pathemb.kernels.draws import pick, uniform
 from pathemb.kernels.items import Bags, fetch_bag, pool_bag
-from pathemb.kernels.lanes import LANES, load, store, total, zeros
+from pathemb.kernels.lanes import LANES, load, prefetch_to_write, store, total, zeros
 from pathemb.kernels.rows import assign, clear, combine, dot, exp, fetch, fetch_to_write
 
 # A part of the gradient of `row`: `factor` times the row `vector` of `Gradients.vectors`, plus `own` times the row.
@@ -71,9 +72,13 @@ class Weights(NamedTuple):
 
 
 class Gradients(NamedTuple):
-    """`vectors` has a row for each item's unit vector, for each item's gradient, and for each negative's gradient."""
+    """What a batch found: `terms` sorted by owner, where each owner's lie, and the `vectors` that they name.
+
+    Those are each item's unit vector, each item's gradient, and each negative's gradient.
+    """
 
     terms: Array
+    bounds: Array
     vectors: Array
 
 
@@ -93,19 +98,20 @@ class Workspace(NamedTuple):
     summed_odds: Array
     slope_per_odds: Array
     chances_shown: Array
+    terms: Array  # Before they are sorted.
+    owners: Array
 
 
 class Owner(NamedTuple):
-    """One of several `owners` of the table's rows, with its memory. `heads` is -1 everywhere before and after."""
+    """One of the owners of the table's rows, with its memory. `heads` is -1 everywhere before and after."""
 
     number: int
-    owners: int
     heads: Array
     chain: Array
     gradient: Array
 
 
-def new_workspace(negatives: int, node_types: int, width: int) -> Workspace:
+def new_workspace(negatives: int, node_types: int, width: int, most_terms: int) -> Workspace:
     return Workspace(
         type_slopes=aligned(2 * node_types).view(np.float64),
         totals=aligned(TOTALS.itemsize // 4).view(TOTALS),
@@ -120,6 +126,8 @@ def new_workspace(negatives: int, node_types: int, width: int) -> Workspace:
         summed_odds=aligned(LANES),
         slope_per_odds=aligned(LANES),
         chances_shown=aligned(LANES),
+        terms=np.empty(most_terms, TERM),
+        owners=np.empty(most_terms, np.int32),
     )
 
 
@@ -225,10 +233,11 @@ def find_gradients(
     seed: int,
     gradients: Gradients,
     own: Workspace,
-) -> int:
-    """Returns how many terms it noted. `bags` has a bag for each of the `items`."""
+) -> None:
+    """Notes the gradients of a batch. `bags` has a bag for each of the `items`."""
     width = table.shape[1]
-    terms, vectors = gradients
+    terms = own.terms
+    vectors = gradients.vectors
     negatives = own.negatives
     totals = own.totals[0]
     first_slope = len(items)
@@ -315,25 +324,23 @@ def find_gradients(
         inverse = own.negative_inverse_norms[k]
         along = dot(vectors, (first_negative + k) * width, own.negative_units, k * width, width)
         count = _note(terms, count, targets.first_row + negatives[k], first_negative + k, inverse, -along * inverse**2)
-    return count
+    sort_by_owner(terms[:count], own.owners, gradients.terms, gradients.bounds)
 
 
 @helper
-def _link_terms(terms: Array, counts: Array, owner: Owner) -> int:
+def _link_terms(terms: Array, bounds: Array, owner: Owner) -> int:
     """Chains the terms of each of the owner's rows together, from `heads`. Returns how many there are."""
     found = 0
-    for batch in range(len(counts)):
-        for n in range(counts[batch]):
+    for batch in range(len(terms)):
+        for n in range(bounds[batch, owner.number], bounds[batch, owner.number + 1]):
             row = terms[batch, n]["row"]
-            # Runs of 16 rows keep owners off each other's cache lines in `heads`.
-            if (row >> 4) % owner.owners == owner.number:
-                link = owner.chain[found]
-                link["previous"] = owner.heads[row]
-                link["row"] = row
-                link["batch"] = batch
-                link["term"] = n
-                owner.heads[row] = found
-                found += 1
+            link = owner.chain[found]
+            link["previous"] = owner.heads[row]
+            link["row"] = row
+            link["batch"] = batch
+            link["term"] = n
+            owner.heads[row] = found
+            found += 1
     return found
 
 
@@ -351,21 +358,22 @@ def apply_gradients(
     known: Known,
     squares: Array,
     gradients: Gradients,
-    counts: Array,
     rate: float,
     l2: float,
     owner: Owner,
 ) -> None:
-    """Row-wise Adagrad on one owner's rows. The first axis of `gradients` and `counts` is the batch."""
+    """Row-wise Adagrad on one owner's rows. The first axis of `gradients` is the batch."""
     width = table.shape[1]
-    terms, vectors = gradients
+    terms, bounds, vectors = gradients
     chain = owner.chain
     gradient = owner.gradient
-    found = _link_terms(terms, counts, owner)
+    found = _link_terms(terms, bounds, owner)
     for place in range(found):
         if place + 8 < found:
-            rows, at = _locate(table, known, chain[place + 8]["row"])
+            ahead = chain[place + 8]
+            rows, at = _locate(table, known, ahead["row"])
             fetch_to_write(rows, at, width)
+            prefetch_to_write(squares, ahead["row"])
         row = chain[place]["row"]
         if owner.heads[row] != place:
             continue

@@ -1,7 +1,7 @@
 """What the graph says about pairs of an item and a target: walks along meta-paths, counts, and times."""
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from scipy import sparse
@@ -52,11 +52,11 @@ class Evidence:
 
     def prepare(self, paths: Sequence[Path], threads: ThreadPool) -> None:
         """Builds the indexes of these paths side by side, before threads come to share them."""
-        steps = list(dict.fromkeys(step for path in paths for step in path if "edges" not in vars(step)))
-        threads.run(lambda number: steps[number].edges, len(steps))
+        needed = dict.fromkeys((step, "edges") for path in paths for step in path if step.source != "features")
+        needed |= dict.fromkeys((path[0], "entering") for path in paths if path[0].source == "features")
+        jobs = self.overlaps.preparation() if self.overlaps else []
+        threads.do([*jobs, *(partial(getattr, step, name) for step, name in needed if name not in vars(step))])
         self.similarity.prepare()
-        if self.overlaps:
-            self.overlaps.prepare()
         self.target_signals  # noqa: B018
 
     @cached_property
@@ -188,4 +188,4 @@ class Walks:
                 recency = values_at(compact(self._own @ stored), rows)
                 recency[recency == 0] = 1  # A target that came with the question is as recent as can be.
         each_own_row = compact(sparse.eye_array(count))
-        return frontier_of(each_own_row), rows_as_edges(rows, recency, step.edges.entering)
+        return frontier_of(each_own_row), rows_as_edges(rows, recency, step.entering)

@@ -64,18 +64,27 @@ def reasons(evidence: Evidence, paths: Sequence[Path], items: Task, rows: Array,
 
 def _of_pairs(evidence: Evidence, paths: Sequence[Path], items: Task, pairs: Matrix) -> list[str]:
     walks = Walks(evidence, items)
+    chosen = _strongest(walks, [path for path in paths if len(path) <= _LONGEST_PLAIN], pairs, _MOST_REASONS)
+    if not all(chosen):
+        others = _strongest(walks, [path for path in paths if len(path) > _LONGEST_PLAIN], pairs, 1)
+        chosen = [plain or other for plain, other in zip(chosen, others, strict=True)]
+    return [
+        "; ".join(sentence(path, _stops(walks, path, row, target)) for path in own)
+        for row, target, own in zip(row_numbers(pairs).tolist(), pairs.indices.tolist(), chosen, strict=True)
+    ]
+
+
+def _strongest(walks: Walks, paths: Sequence[Path], pairs: Matrix, most: int) -> list[list[Path]]:
+    """For each pair, the shortest and strongest of the paths that join it, no two with the same first step."""
     measures = np.zeros((pairs.nnz, len(paths) * len(MEASURES)), np.float32)
     walks.measure(paths, pairs, np.ones(pairs.nnz, bool), measures)
-    strengths = measures[:, MEASURES.index("absolute chance") :: len(MEASURES)]
-    texts = []
-    for row, target, own in zip(row_numbers(pairs), pairs.indices.tolist(), strengths, strict=True):
+    chosen = []
+    for own in measures[:, MEASURES.index("absolute chance") :: len(MEASURES)]:
         best: dict[Step, Path] = {}
         for number in sorted(np.flatnonzero(own).tolist(), key=lambda number: (len(paths[number]), -own[number])):
             best.setdefault(paths[number][0], paths[number])
-        ranked = list(best.values())
-        chosen = [path for path in ranked if len(path) <= _LONGEST_PLAIN][:_MOST_REASONS] or ranked[:1]
-        texts.append("; ".join(sentence(path, _stops(walks, path, row, target)) for path in chosen))
-    return texts
+        chosen.append(list(best.values())[:most])
+    return chosen
 
 
 def _stops(walks: Walks, path: Path, row: int, target: int) -> list[Array]:

@@ -40,6 +40,7 @@ class ExactIndex:
         self.table = table
         self.scale = scale
         self.bias = bias
+        self.is_findable = np.isfinite(bias)
         self._single_queries = 0
         self._coarse = _Rounded(np.empty((0, 0), np.int8), np.empty((0, 2), np.float32))
 

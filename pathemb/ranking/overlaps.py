@@ -6,7 +6,7 @@ other, and, for the blend of file format 1, a path from the item's likely target
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -27,9 +27,9 @@ from pathemb.arrays import (
 from pathemb.features.bags import side_by_side
 from pathemb.graph import Graph
 from pathemb.kernels.items import Bags
-from pathemb.kernels.overlap import MEASURES, measure_overlap
+from pathemb.kernels.overlap import MEASURES, SIEVE, measure_overlap
 from pathemb.tasks.task import Task
-from pathemb.threads import ThreadPool
+from pathemb.threads import Job, ThreadPool
 
 _PROFILE = 128  # A target is judged by so many of its latest items, so that a hub costs no more than a busy author.
 
@@ -61,10 +61,10 @@ class Overlaps:
         self._counts = column_counts(task.labels)
         self._weights = task.item_weights
 
-    def prepare(self) -> None:
-        """Builds the indexes of `direct`, before threads come to share them."""
-        for name in ("_items", "_profiles", "_priors"):
-            getattr(self, name)
+    def preparation(self) -> list[Job]:
+        """Jobs that build the indexes of `direct`, before threads come to share them."""
+        names = ("_items", "_profiles", "_priors", *(() if self._own is None else ("_targets_of_node",)))
+        return [partial(getattr, self, name) for name in names if name not in vars(self)]
 
     def linked_targets(self, features: Mapping[str, Matrix], count: int) -> Matrix:
         """For each item and target, how many of the target's items it links to."""
@@ -139,11 +139,8 @@ class Overlaps:
 
         def measure(start: int, end: int) -> None:
             some = bags._replace(indptr=bags.indptr[start:])
-            marks = np.zeros(columns, np.float32)
-            seen = np.zeros(columns, np.int32)
-            measure_overlap(
-                some, pairs.indptr[start : end + 1], pairs.indices, *profiles, skip_target, marks, seen, out
-            )
+            scratch = np.zeros(SIEVE, bool), np.zeros(columns, np.float32), np.zeros(columns, np.int32)
+            measure_overlap(some, pairs.indptr[start : end + 1], pairs.indices, *profiles, skip_target, *scratch, out)
 
         threads.split(measure, pairs.shape[0], 256)
         sizes = np.maximum(row_counts(self._profiles)[pairs.indices], 1).astype(np.float32)

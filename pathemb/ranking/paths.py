@@ -8,7 +8,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import islice
 from typing import Literal, TypeAlias
 
@@ -17,9 +16,10 @@ import numpy as np
 from pathemb.arrays import Array, Matrix, compact, with_data
 from pathemb.graph.metapath import Hops, pattern, reverse
 from pathemb.kernels.walks import Edges
-from pathemb.ranking.walks import damped_edges, mean_weight
+from pathemb.ranking.walks import damped_edges, end_damping, in_units, mean_weight
 from pathemb.tasks.question import Question
 from pathemb.tasks.restating import Restatement, both_ways, is_mirrored, largest_hops
+from pathemb.threads import cached
 
 PathName: TypeAlias = tuple[str, ...]
 
@@ -56,7 +56,7 @@ class Step:
     def end(self) -> str:
         return self.hops[-1].end
 
-    @cached_property
+    @cached
     def matrix(self) -> Matrix:
         if self.source == "features":
             return self.question.feature_matrices()[self.end]
@@ -65,7 +65,7 @@ class Step:
         is_plain_hop = len(self.hops) == 1 and not self.hops[0].either_way
         return compact(self.question.links.T) if self.is_reversed and not is_plain_hop else self.hops[0].matrix
 
-    @cached_property
+    @cached
     def recency(self) -> Array | None:
         """From 1 for the latest edges towards 0 for the oldest, or None if they have no order."""
         if self.source == "features":
@@ -77,13 +77,18 @@ class Step:
             return recency
         return np.asarray(with_data(self.question.links, recency).T.tocsr().data)
 
-    @cached_property
+    @cached
     def unit(self) -> np.float32:
         return mean_weight(self.matrix)
 
-    @cached_property
+    @cached
+    def entering(self) -> Array:
+        """The damping at each end node. A first step from an item's own row needs no more than this."""
+        return end_damping(self.matrix, self.unit)
+
+    @cached
     def edges(self) -> Edges:
-        return damped_edges(self.matrix, self.recency, FANOUT)
+        return damped_edges(in_units(self.matrix, self.unit), self.recency, self.entering, FANOUT)
 
 
 Path: TypeAlias = tuple[Step, ...]

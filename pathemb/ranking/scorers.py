@@ -53,10 +53,13 @@ class SignalFinder:
         self._walks = Walks(evidence, items)
 
     def shortlist(self, exclusions: Exclusions, size: int) -> Matrix:
-        bias = self.vectors.index.bias
+        return self.with_nominees(self.vectors.shortlist(exclusions, size), exclusions, size)
+
+    def with_nominees(self, by_vectors: Matrix, exclusions: Exclusions, size: int) -> Matrix:
+        """The shortlist, given that of the vectors."""
         paths = [path for path in self._paths if path is not None]
-        nominees = self._walks.nominees(paths, exclusions.within(np.isfinite(bias)), size)
-        return compact(ones_like(self.vectors.shortlist(exclusions, size)) + ones_like(nominees))
+        nominees = self._walks.nominees(paths, exclusions.within(self.vectors.index.is_findable), size)
+        return compact(ones_like(by_vectors) + ones_like(nominees))
 
     def named_signals(self, pairs: Matrix, is_listed: Array) -> dict[str, Array]:
         """By name, the signals beside the measures of the paths."""

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from pathemb.arrays import Array, Matrix, as_csr, keep_cells, reciprocal, row_counts, with_data
+from pathemb.arrays import Array, Matrix, as_csr, keep_cells, reciprocal, row_counts, row_sums, with_data
 from pathemb.kernels import walks
 from pathemb.kernels.walks import MEASURES, Edges, Frontier, Tally
 from pathemb.tasks.exclusions import Exclusions
@@ -14,11 +14,14 @@ _WIDEST = 1e4
 _NO_VALUES = np.empty(0, np.float32)
 
 
-def damped_edges(matrix: Matrix, recency: Array | None, fanout: int) -> Edges:
+def end_damping(matrix: Matrix, unit: np.float32) -> Array:
+    """What overlap is multiplied by on arriving at each column."""
+    arriving = np.ones(matrix.shape[0], np.float32) @ in_units(matrix, unit)
+    return np.asarray(np.where(arriving > 0, arriving, 1) ** -_DAMPING, np.float32)
+
+
+def damped_edges(matrix: Matrix, recency: Array | None, entering: Array, fanout: int) -> Edges:
     """A matrix's edges. A hub keeps the `fanout` that weigh most, but is damped as the hub that it is."""
-    matrix = in_units(matrix, mean_weight(matrix))
-    arriving = np.bincount(matrix.indices, matrix.data, matrix.shape[1])
-    entering = (np.where(arriving > 0, arriving, 1) ** -_DAMPING).astype(np.float32)
     edges = rows_as_edges(matrix, recency, entering)
 
     def worth(cells: slice) -> Array:
@@ -28,7 +31,7 @@ def damped_edges(matrix: Matrix, recency: Array | None, fanout: int) -> Edges:
 
     keep = within_fanout(matrix, fanout, worth)
     kept = keep_cells(matrix, keep)
-    kept_recency = _NO_VALUES if recency is None else recency[keep]
+    kept_recency = edges.recency if recency is None or kept is matrix else recency[keep]
     return edges._replace(indptr=kept.indptr, indices=kept.indices, weights=kept.data, recency=kept_recency)
 
 
@@ -50,14 +53,16 @@ def in_units(matrix: Matrix, unit: np.float32) -> Matrix:
     """The weights as multiples of `unit`, within a range in which the product of a few fits a float."""
     if unit == 1 and (matrix.data == 1).all():
         return matrix
-    return with_data(matrix, np.clip(matrix.data / np.float64(unit), 1 / _WIDEST, _WIDEST))
+    with np.errstate(over="ignore"):
+        weights = matrix.data / unit
+    return with_data(matrix, np.clip(weights, 1 / _WIDEST, _WIDEST, out=weights))
 
 
 def rows_as_edges(matrix: Matrix, recency: Array | None, entering: Array) -> Edges:
     """All the edges of a matrix, with a given damping at their ends."""
-    shares = reciprocal(matrix.sum(axis=1)).astype(np.float32)
-    recent = matrix if recency is None else with_data(matrix, matrix.data * recency**2)
-    calming = np.sqrt(reciprocal(recent.sum(axis=1))).astype(np.float32)
+    shares = reciprocal(row_sums(matrix))
+    recent_shares = shares if recency is None else reciprocal(row_sums(matrix, matrix.data * recency**2))
+    calming = np.sqrt(recent_shares)
     recency = _NO_VALUES if recency is None else recency
     return Edges(matrix.indptr, matrix.indices, matrix.data, recency, shares, calming, shares**_DAMPING, entering)
 

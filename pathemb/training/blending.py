@@ -65,8 +65,11 @@ class _Batch:
     names: tuple[str, ...]
 
 
-def fit_blend(ranker: Ranker, split: Split, threads: ThreadPool) -> tuple[Blend, Matrix]:
-    """The blend, and the logits of each asked item's shortlist from a network that was fitted without that item."""
+def fit_blend(ranker: Ranker, split: Split, by_vectors: Matrix, threads: ThreadPool) -> tuple[Blend, Matrix]:
+    """The blend, and the logits of each asked item's shortlist from a network that was fitted without that item.
+
+    `by_vectors` has the vectors' part of each shortlist.
+    """
     paths = ranker.evidence.schema.paths(split.restated)
     ranker.evidence.prepare(paths, threads)
     added = _random_targets(ranker, split)
@@ -75,7 +78,7 @@ def fit_blend(ranker: Ranker, split: Split, threads: ThreadPool) -> tuple[Blend,
     def gather(rows: Array, threads: ThreadPool) -> _Batch:
         items = split.asked.take(rows)
         finder = SignalFinder(ranker.vector_scorer(items, threads), ranker.evidence, paths, items)
-        listed = finder.shortlist(USUAL.exclusions(ranker.question, items), SHORTLIST)
+        listed = finder.with_nominees(compact(by_vectors[rows]), USUAL.exclusions(ranker.question, items), SHORTLIST)
         pairs, is_listed = with_added(listed, compact(added[rows]))
         named = finder.named_signals(pairs, is_listed)
         labelled = with_data(pairs, values_at(compact(split.answers[rows]), pairs))
@@ -120,7 +123,7 @@ def _random_targets(ranker: Ranker, split: Split) -> Matrix:
     """Some false targets for each item, from which the blend learns to keep those off the shortlist down."""
     random = np.random.default_rng(ranker.settings.seed)
     count = len(split.asked.items)
-    drawn = random.choice(np.flatnonzero(np.isfinite(ranker.scoring.target_bias)), count * _RANDOM_TARGETS)
+    drawn = random.choice(np.flatnonzero(ranker.index.is_findable), count * _RANDOM_TARGETS)
     pairs = from_cells(np.repeat(np.arange(count), _RANDOM_TARGETS), drawn, None, split.answers.shape)
     return keep_cells(pairs, USUAL.exclusions(ranker.question, split.asked).adding(split.answers).permits(pairs))
 

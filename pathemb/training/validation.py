@@ -147,7 +147,7 @@ def _judge(
     may_choose = ranker.settings.evidence and ranker.settings.objective == "default"
     blend = None
     if may_choose:
-        blend, scores[BLENDED] = fit_blend(ranker, split, threads)
+        blend, scores[BLENDED] = fit_blend(ranker, split, scores[VECTORS], threads)
     results = dict(zip(scores, threads.map(partial(_marked, split.answers), scores.values()), strict=True))
     values = {system: result.measures for system, result in results.items()}
 

@@ -88,21 +88,13 @@ class SoftmaxObjective(RankingObjective):
         self._batches = int(np.clip(len(task.labelled) // _ITEMS_PER_BATCH // 2 * 2, 2, 32))
         # Where there are more threads than batches, several share one: each takes a slice, and the same negatives.
         self._slices = min(max(settings.threads // self._batches, 1), BATCH // _LEAST_SLICE)
-        jobs = self._batches * self._slices
-        width = width_of(settings.dim)
-        self._terms = np.empty((jobs, 0), softmax.TERM)
-        self._vectors = aligned(jobs, 2 * -(-BATCH // self._slices) + settings.task_negatives, width)
+        self._jobs = self._batches * self._slices
         self._heads = np.full(len(self._squares), -1, np.int32)
-        self._owners: list[softmax.Owner] = []
         # Each job's sums have cache lines of their own.
-        self._type_slopes = aligned(jobs, width_of(2 * len(graph.nodes))).view(np.float64)[:, : len(graph.nodes)]
-        self._totals = aligned(jobs, LINE).view(softmax.TOTALS)
-        self.workspaces = [
-            softmax.new_workspace(settings.task_negatives, len(graph.nodes), width)._replace(
-                type_slopes=self._type_slopes[job], totals=self._totals[job]
-            )
-            for job in range(jobs)
-        ]
+        types = len(graph.nodes)
+        self._type_slopes = aligned(self._jobs, width_of(2 * types)).view(np.float64)[:, :types]
+        self._totals = aligned(self._jobs, LINE).view(softmax.TOTALS)
+        self._allocate(0)
 
     def focus(self, weights: Array) -> None:
         if not self._features:  # Or the items with most links would have nearly all the say.
@@ -142,28 +134,25 @@ class SoftmaxObjective(RankingObjective):
 
     def train(self, table: Array, chunk: Chunk, threads: ThreadPool, spare: list[Job]) -> dict[str, float]:
         random = chunk.random(TASK_STREAM)
-        per_step = len(self.workspaces)
         items = self._draw_items(chunk.share_of(self.samples), random, threads)
-        jobs = -(-len(items) // (BATCH * self._batches)) * per_step
+        jobs = -(-len(items) // (BATCH * self._batches)) * self._jobs
         bounds = np.arange(jobs + 1) * len(items) // jobs
         most_terms = int(np.add.reduceat(self._term_counts[items], bounds[:-1]).max()) + self._settings.task_negatives
-        if most_terms > self._terms.shape[1]:
-            self._allocate(2 * most_terms, threads)
+        if most_terms > self._found.terms.shape[1]:
+            self._allocate(2 * most_terms)
         loss = 0.0
         pairs = 0.0
-        for first in range(0, jobs, per_step):
-            slices = [items[start:end] for start, end in pairwise(bounds[first : first + per_step + 1].tolist())]
-            counts = self.find_gradients(table, slices, random, threads)
-            self._apply_gradients(table, counts, threads)
+        for first in range(0, jobs, self._jobs):
+            slices = [items[start:end] for start, end in pairwise(bounds[first : first + self._jobs + 1].tolist())]
+            self._find_gradients(table, slices, random, threads)
+            self._apply_gradients(table, threads)
             loss += self._total("loss")
             pairs += self._total("pairs")
         return {TASK_LOSS: loss / pairs}
 
-    def find_gradients(
+    def _find_gradients(
         self, table: Array, slices: list[Array], random: np.random.Generator, threads: ThreadPool
-    ) -> Array:
-        """Returns how many terms each slice of items noted."""
-        counts = np.zeros(len(slices), np.int64)
+    ) -> None:
         seeds = random.integers(2**62, size=self._batches).repeat(self._slices).tolist()
         weights = softmax.Weights(
             types=self._type_weights,
@@ -175,13 +164,10 @@ class SoftmaxObjective(RankingObjective):
 
         def find(n: int) -> None:
             bags = gather(self._blocks, slices[n], self._bag_sizes[slices[n]])
-            gradients = softmax.Gradients(self._terms[n], self._vectors[n])
-            counts[n] = softmax.find_gradients(
-                table, bags, self.targets, self.known, slices[n], weights, seeds[n], gradients, self.workspaces[n]
-            )
+            own = self._found_by[n], self._workspaces[n]
+            softmax.find_gradients(table, bags, self.targets, self.known, slices[n], weights, seeds[n], *own)
 
         threads.run(find, len(slices))
-        return counts
 
     def place_cold_targets(self, table: Array, trained: Array, threads: ThreadPool) -> Array:
         is_cold = self._has_features & ~trained[self._target_rows]
@@ -262,28 +248,34 @@ class SoftmaxObjective(RankingObjective):
         threads.split(draw, count)
         return items[random.permutation(count)]
 
-    def _allocate(self, most_terms: int, threads: ThreadPool) -> None:
-        self._terms = np.empty((len(self.workspaces), most_terms), softmax.TERM)
-        owners = min(threads.size, len(self.workspaces))
-        self._owners = [
-            softmax.Owner(
-                number=number,
-                owners=owners,
-                heads=self._heads,
-                chain=np.empty(self._terms.size, softmax.LINK),
-                gradient=aligned(self._vectors.shape[2]),
+    def _allocate(self, most_terms: int) -> None:
+        settings = self._settings
+        width = width_of(settings.dim)
+        owners = min(settings.threads, self._jobs)
+        self._found = softmax.Gradients(
+            terms=np.empty((self._jobs, most_terms), softmax.TERM),
+            bounds=np.empty((self._jobs, owners + 1), np.int32),
+            vectors=aligned(self._jobs, 2 * -(-BATCH // self._slices) + settings.task_negatives, width),
+        )
+        self._found_by = [softmax.Gradients(*(each[job] for each in self._found)) for job in range(self._jobs)]
+        self._workspaces = [
+            softmax.new_workspace(settings.task_negatives, len(self._type_weights), width, most_terms)._replace(
+                type_slopes=self._type_slopes[job], totals=self._totals[job]
             )
+            for job in range(self._jobs)
+        ]
+        self._owners = [
+            softmax.Owner(number, self._heads, np.empty(self._found.terms.size, softmax.LINK), aligned(width))
             for number in range(owners)
         ]
 
-    def _apply_gradients(self, table: Array, counts: Array, threads: ThreadPool) -> None:
+    def _apply_gradients(self, table: Array, threads: ThreadPool) -> None:
         settings = self._settings
-        gradients = softmax.Gradients(self._terms, self._vectors)
         rate = settings.task_rate * np.sqrt(settings.dim)
 
         def apply(number: int) -> None:
             owner = self._owners[number]
-            softmax.apply_gradients(table, self.known, self._squares, gradients, counts, rate, settings.task_l2, owner)
+            softmax.apply_gradients(table, self.known, self._squares, self._found, rate, settings.task_l2, owner)
 
         threads.run(apply, len(self._owners))
         _adagrad(self._type_weights, self._type_squares, self._type_slopes.sum(axis=0), settings.type_rate)
