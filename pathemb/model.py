@@ -188,7 +188,7 @@ class Model(NodeVectors):
             scores = ranker.top(
                 items, checked_count(k), threads, system=VECTORS if vectors_only else None, filters=filters
             )
-        return as_frame(ranker, items, scores, k, explain=explain)
+            return as_frame(ranker, items, scores, k, threads, explain=explain)
 
     def query_vectors(self, items: Task) -> tuple[Keys, Array]:
         """The keys and vectors of those `items` that have a known feature or target. See `target_vectors`."""

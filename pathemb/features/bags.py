@@ -45,7 +45,10 @@ def gather_all(blocks: Sequence[Block]) -> Bags:
     return gather(blocks, items, bag_sizes(blocks, items))
 
 
-def side_by_side(matrices: Sequence[Matrix]) -> Bags:
-    """The columns of each matrix follow on from the last's, and its type is its position."""
+def side_by_side(matrices: Sequence[Matrix], factors: Sequence[Array] | None = None) -> Bags:
+    """The columns of each matrix follow on from the last's, and its type is its position. `factors` scale them."""
     firsts = [0, *accumulate(matrix.shape[1] for matrix in matrices)]
-    return gather_all([Block(matrix, int(firsts[number]), number) for number, matrix in enumerate(matrices)])
+    blocks = [Block(matrix, int(firsts[number]), number) for number, matrix in enumerate(matrices)]
+    if factors is not None:
+        blocks = [block._replace(factors=own) for block, own in zip(blocks, factors, strict=True)]
+    return gather_all(blocks)

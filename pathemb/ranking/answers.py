@@ -12,6 +12,7 @@ from pathemb.graph import Graph, Keys
 from pathemb.ranking.ranker import Ranker
 from pathemb.tasks.exclusions import Filters, excluded_path
 from pathemb.tasks.task import Task
+from pathemb.threads import ThreadPool
 
 Patterns: TypeAlias = str | Iterable[str]
 SomeKeys: TypeAlias = Iterable[Hashable] | None
@@ -44,7 +45,9 @@ def marked(graph: Graph, node_type: str, keys: SomeKeys) -> Array | None:
     return mask
 
 
-def as_frame(ranker: Ranker, items: Task, scores: Matrix, k: int, *, explain: bool) -> pl.DataFrame:
+def as_frame(
+    ranker: Ranker, items: Task, scores: Matrix, k: int, threads: ThreadPool, *, explain: bool
+) -> pl.DataFrame:
     """The result of `Model.predict`."""
     graph = ranker.graph
     cells, places = best_first(scores, k)
@@ -57,7 +60,7 @@ def as_frame(ranker: Ranker, items: Task, scores: Matrix, k: int, *, explain: bo
         pl.Series("rank", places + 1),
     ]
     if explain:
-        columns.append(pl.Series("why", ranker.explain(items, rows, targets), pl.String))
+        columns.append(pl.Series("why", ranker.explain(items, rows, targets, threads), pl.String))
     if (names := names_of(graph, items.item_type, items.items)) is not None:
         columns.append(names.gather(rows).alias("item_name"))
     if (names := graph.display_names(items.target_type)) is not None:

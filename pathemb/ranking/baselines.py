@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import pairwise
 
 import numpy as np
-from scipy import sparse
 
 from pathemb.arrays import (
     Array,
     Matrix,
+    as_csr,
     column_counts,
     compact,
     empty,
@@ -20,17 +21,18 @@ from pathemb.arrays import (
     ones_like,
     reciprocal,
     row_counts,
+    row_sums,
     scale_columns,
     unit_length,
     widened,
-    with_data,
 )
+from pathemb.features.bags import side_by_side
 from pathemb.kernels.walks import Edges, Frontier
 from pathemb.ranking.walks import Walker, as_matrix, frontier_of, plain_edges, within_fanout
 from pathemb.tasks.exclusions import Exclusions, own_nodes
 from pathemb.tasks.question import Question
 from pathemb.tasks.task import Task
-from pathemb.threads import ThreadPool
+from pathemb.threads import Job, ThreadPool
 
 POPULARITY = "popularity"
 TFIDF = "tf-idf"
@@ -95,24 +97,30 @@ class Baselines:
         """
         question = self.question
         task = question.task()
-        idf = np.concatenate([task.idf(node_type) for node_type in task.features])
+        widths = {name: matrix.shape[1] for name, matrix in task.features.items()}
+        idfs = dict(zip(widths, threads.map(task.idf, widths), strict=True))
 
-        def weighted(features: dict[str, Matrix], count: int) -> Matrix:
-            blocks = [features.get(name, empty(count, matrix.shape[1])) for name, matrix in task.features.items()]
-            widths = (matrix.shape[1] for matrix in task.features.values())
-            blocks = [widened(block, count, width) for block, width in zip(blocks, widths, strict=True)]
-            return scale_columns(compact(sparse.hstack(blocks)), idf)
+        def weighted(features: Mapping[str, Matrix], count: int) -> Matrix:
+            blocks = [widened(features.get(name, empty(count, 0)), count, width) for name, width in widths.items()]
+            bags = side_by_side(blocks, list(idfs.values()))
+            return as_csr(bags.weights, bags.rows, bags.indptr, sum(widths.values()))
 
         def rows(items: Task) -> Matrix:
-            return unit_length(weighted(dict(items.features), len(items.items)))
+            return unit_length(weighted(items.features, len(items.items)))
 
         described = weighted(task.with_own(question.graph.nodes), len(task.items))
         if question.is_within_type:
             return _Count(rows, _bounded(compact(unit_length(described).T), (1 + self.counts) ** 0.25))
         links = ones_like(question.links)
-        described = keep_cells(described, np.repeat(row_counts(links) > 0, row_counts(described)))
-        prior = self.counts**0.25 * reciprocal(_profile_lengths(compact(links.T), described, threads))
-        return _Count(rows, _bounded(links, prior), _bounded(compact(described.T)), _NEAREST_BY_FEATURES)
+        is_linked = row_counts(links) > 0
+
+        def to_linked_items() -> Edges:
+            return _bounded(compact(keep_cells(described, np.repeat(is_linked, row_counts(described))).T))
+
+        to_items: list[Edges] = []
+        lengths, jobs = _profile_lengths(compact(links.T), described)
+        threads.do([lambda: to_items.append(to_linked_items()), *jobs])
+        return _Count(rows, _bounded(links, self.counts**0.25 * reciprocal(lengths)), to_items[0], _NEAREST_BY_FEATURES)
 
     @cached_property
     def _neighbourhood(self) -> _Count:
@@ -169,16 +177,17 @@ def _bounded(matrix: Matrix, scales: Array | None = None) -> Edges:
     return plain_edges(keep_cells(matrix, within_fanout(matrix, _FANOUT, lambda cells: matrix.data[cells])), scales)
 
 
-def _profile_lengths(items_of: Matrix, features: Matrix, threads: ThreadPool) -> Array:
-    """The length of the sum of each target's items. All those sums would take many times the graph's memory."""
+def _profile_lengths(items_of: Matrix, features: Matrix) -> tuple[Array, list[Job]]:
+    """An array, and jobs that fill it with the length of the sum of each target's items.
+
+    All those sums at once would take many times the graph's memory.
+    """
     work = np.cumsum(items_of @ row_counts(features).astype(np.float64))
     cuts = np.unique([0, *np.searchsorted(work, np.arange(0, work[-1], _ENTRIES_AT_ONCE)), len(work)])
-    squares = np.empty(len(work), np.float32)
+    lengths = np.empty(len(work), np.float32)
 
-    def measure(piece: int) -> None:
-        rows = slice(cuts[piece], cuts[piece + 1])
-        profiles = items_of[rows] @ features
-        squares[rows] = with_data(profiles, profiles.data**2).sum(axis=1)
+    def measure(start: int, end: int) -> None:
+        profiles = items_of[start:end] @ features
+        lengths[start:end] = np.sqrt(row_sums(profiles, profiles.data**2))
 
-    threads.run(measure, len(cuts) - 1)
-    return np.asarray(np.sqrt(squares))
+    return lengths, [partial(measure, start, end) for start, end in pairwise(cuts)]

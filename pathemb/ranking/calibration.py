@@ -23,7 +23,7 @@ def fit_calibration(logits: Matrix, is_listed: Array, known: Array, is_true: Arr
 
     def loss(weights: Array) -> float:
         odds = np.einsum("ij,j->i", inputs, weights)
-        return float(np.logaddexp(0, odds).sum() - odds[is_true].sum() + _RIDGE / 2 * np.square(weights - start).sum())
+        return float(_softplus(odds).sum() - odds[is_true].sum() + _RIDGE / 2 * np.square(weights - start).sum())
 
     weights = start
     for _ in range(_STEPS):
@@ -62,4 +62,9 @@ def _inputs(logits: Matrix, is_listed: Array, known: Array) -> Array:
 
 def _logistic(odds: Array) -> Array:
     """scipy.special has it too, but importing that would take a tenth of the time of `pathemb rank`."""
-    return np.asarray(np.exp(-np.logaddexp(0, -odds)))
+    return np.asarray(np.exp(-_softplus(-odds)))
+
+
+def _softplus(odds: Array) -> Array:
+    """log(1 + exp(odds)), several times sooner than by np.logaddexp."""
+    return np.asarray(np.maximum(odds, 0) + np.log1p(np.exp(-np.abs(odds))))

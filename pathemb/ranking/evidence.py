@@ -1,7 +1,7 @@
 """What the graph says about pairs of an item and a target: walks along meta-paths, counts, and times."""
 
 from collections.abc import Sequence
-from functools import cached_property, partial
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
@@ -22,7 +22,7 @@ from pathemb.arrays import (
 from pathemb.kernels.walks import MEASURES, Edges, Frontier, compare
 from pathemb.ranking.associations import Associations
 from pathemb.ranking.overlaps import Overlaps
-from pathemb.ranking.paths import Path, Schema, Step
+from pathemb.ranking.paths import Path, Schema, Step, preparation
 from pathemb.ranking.similarity import Similarity
 from pathemb.ranking.triangles import Triangles
 from pathemb.ranking.walks import Walker, frontier_of, in_units, rows_as_edges
@@ -51,11 +51,9 @@ class Evidence:
         self.most_nodes = max(map(len, question.graph.nodes.values()))
 
     def prepare(self, paths: Sequence[Path], threads: ThreadPool) -> None:
-        """Builds the indexes of these paths side by side, before threads come to share them."""
-        needed = dict.fromkeys((step, "edges") for path in paths for step in path if step.source != "features")
-        needed |= dict.fromkeys((path[0], "entering") for path in paths if path[0].source == "features")
+        """Builds the indexes of these paths and of the other signals side by side, before threads share them."""
         jobs = self.overlaps.preparation() if self.overlaps else []
-        threads.do([*jobs, *(partial(getattr, step, name) for step, name in needed if name not in vars(step))])
+        threads.do([*jobs, *preparation(paths)])
         self.similarity.prepare()
         self.target_signals  # noqa: B018
 

@@ -13,9 +13,10 @@ import numpy as np
 from pathemb.arrays import Array, Matrix, compact, from_cells, ranges, row_numbers
 from pathemb.kernels.walks import MEASURES
 from pathemb.ranking.evidence import Evidence, Walks
-from pathemb.ranking.paths import Path, Step
+from pathemb.ranking.paths import Path, Step, preparation
 from pathemb.ranking.wording import sentence
 from pathemb.tasks.task import Task
+from pathemb.threads import ThreadPool
 
 _MOST_REASONS = 2
 _LONGEST_PLAIN = 3  # A longer path is a reason only if there is no other.
@@ -48,10 +49,13 @@ class Ranking(Sequence[Prediction]):
         return len(self.predictions)
 
 
-def reasons(evidence: Evidence, paths: Sequence[Path], items: Task, rows: Array, targets: Array) -> list[str]:
+def reasons(
+    evidence: Evidence, paths: Sequence[Path], items: Task, rows: Array, targets: Array, threads: ThreadPool
+) -> list[str]:
     """For each pair of a row of `items` and a target, its shortest and strongest paths. No pair may come twice."""
     hidden = evidence.question.graph.anchor_types
     paths = [path for path in paths if not any(step.end in hidden for step in path)]
+    threads.do(preparation([path for path in paths if len(path) <= _LONGEST_PLAIN]))
     pairs = from_cells(rows, targets, None, items.labels.shape)
     found: dict[tuple[int, int], str] = {}
     for first in range(0, len(items.items), _ITEMS_AT_ONCE):

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from typing import Literal, TypeAlias
 
@@ -19,7 +20,7 @@ from pathemb.kernels.walks import Edges
 from pathemb.ranking.walks import damped_edges, end_damping, in_units, mean_weight
 from pathemb.tasks.question import Question
 from pathemb.tasks.restating import Restatement, both_ways, is_mirrored, largest_hops
-from pathemb.threads import cached
+from pathemb.threads import Job, cached
 
 PathName: TypeAlias = tuple[str, ...]
 
@@ -98,6 +99,13 @@ def name_of(path: Path) -> PathName:
     return tuple(step.name for step in path)
 
 
+def preparation(paths: Sequence[Path]) -> list[Job]:
+    """Jobs that build what is still missing to walk these paths."""
+    steps = dict.fromkeys(step for path in paths for step in path)
+    needed = [(step, "entering" if step.source == "features" else "edges") for step in steps]
+    return [partial(getattr, step, name) for step, name in needed if name not in vars(step)]
+
+
 class Schema:
     """The steps that a question's graph offers. `starts` are the first ones, and `links` leads along known links."""
 
@@ -156,13 +164,13 @@ class Schema:
         return sorted(found, key=len)[:_MOST_PATHS]
 
     def _from(self, start: Step, steps: Sequence[Step]) -> Iterator[Path]:
-        partial: list[Path] = [(start,)]
+        begun: list[Path] = [(start,)]
         for _ in range(_LONGEST):
-            arrived = [path for path in partial if path[-1].end == self.question.target_type]
+            arrived = [path for path in begun if path[-1].end == self.question.target_type]
             # A path that mixes relations says more than one that goes to and fro along the same one.
             yield from sorted(arrived, key=lambda path: -len({step.hops[0].relation for step in path}))
-            longer = ((*path, step) for path in partial for step in steps if step.start == path[-1].end)
-            partial = list(islice(filter(self._is_promising, longer), _MOST_TRIED))
+            longer = ((*path, step) for path in begun for step in steps if step.start == path[-1].end)
+            begun = list(islice(filter(self._is_promising, longer), _MOST_TRIED))
 
     def _is_promising(self, path: Path) -> bool:
         predicted = self.question.path

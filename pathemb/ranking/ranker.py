@@ -172,9 +172,9 @@ class Ranker:
 
         return self._by_system(items, system, rank, threads, pairs.nnz // max(pairs.shape[0], 1))
 
-    def explain(self, items: Task, rows: Array, targets: Array) -> list[str]:
+    def explain(self, items: Task, rows: Array, targets: Array, threads: ThreadPool) -> list[str]:
         """The evidence in words, for each pair of a row of `items` and a target."""
-        return reasons(self.evidence, self._explaining_paths, items, rows, targets)
+        return reasons(self.evidence, self._explaining_paths, items, rows, targets, threads)
 
     def vector_scorer(self, items: Task, threads: ThreadPool) -> VectorScorer:
         return VectorScorer(self.index, self.encoder.encode(items, threads), threads)

@@ -127,7 +127,7 @@ def validate(
         items=first.items,
         order=split.order,
         systems=first.systems,
-        examples=_examples(ranker, split, scores[first.used], first.items),
+        examples=_examples(ranker, split, scores[first.used], first.items, threads),
         passes=passes,
         checks=checks,
         groups=groups,
@@ -207,7 +207,7 @@ def _calibration(logits: Matrix, split: Split, rows: Array) -> Array:
     return fit_calibration(own, np.ones(own.nnz, bool), row_counts(split.asked.labels)[rows], is_true)
 
 
-def _examples(ranker: Ranker, split: Split, scores: Matrix, count: int) -> list[Example]:
+def _examples(ranker: Ranker, split: Split, scores: Matrix, count: int, threads: ThreadPool) -> list[Example]:
     """For a few items of the first group."""
     rows = next(iter(_groups(split).values()))[np.linspace(0, count - 1, _EXAMPLES).astype(int)]
     examples = []
@@ -217,7 +217,7 @@ def _examples(ranker: Ranker, split: Split, scores: Matrix, count: int) -> list[
         item = split.asked.take(np.array([row]))
         keys = split.graph.nodes[item.target_type].take(targets)
         is_true = np.isin(targets, columns_of(split.answers, [row])).tolist()
-        whys = ranker.explain(item, np.zeros_like(targets), targets)
+        whys = ranker.explain(item, np.zeros_like(targets), targets, threads)
         guesses = map(Guess, shown(split.graph, item.target_type, keys), is_true, whys)
         examples.append(Example(shown(split.graph, item.item_type, item.items)[0], list(guesses)))
     return examples
