@@ -17,6 +17,7 @@ from pathemb.arrays import (
 from pathemb.kernels import scan
 from pathemb.kernels.lanes import LANES
 from pathemb.kernels.selection import Best, Filter
+from pathemb.storage.scratch import zeros_beside
 from pathemb.tasks.exclusions import Exclusions
 from pathemb.threads import ThreadPool
 
@@ -93,7 +94,7 @@ class ExactIndex:
 
 
 def _in_bytes(table: Array, threads: ThreadPool) -> _Rounded:
-    coarse = np.empty(table.shape, np.int8)
+    coarse = zeros_beside(table, len(table), table.shape[1] // 4).view(np.int8)
     steps = np.empty((len(table), 2), np.float32)
 
     def round_off(start: int, end: int) -> None:
