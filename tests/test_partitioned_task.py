@@ -2,6 +2,7 @@ import os
 import signal
 import subprocess
 import sys
+from itertools import count
 from pathlib import Path
 
 import numpy as np
@@ -126,6 +127,25 @@ def test_a_stopped_run_resumes_even_on_one_machine(client):
     seen = []
     assert own_taste_share(train(None, big_shop(), seen.append)) > 0.8
     assert [progress.done for progress in seen if progress.stage == "Training"] == [2, 3, 4, 5, 6]
+
+
+def test_ctrl_c_does_not_wait_for_the_round(client, undisturbed, monkeypatch):
+    from pathemb.training.partitioned.cluster import Cluster
+
+    submit = Cluster.submit
+    slices = count(1)
+
+    def press_in_third_round(cluster, task, *arguments, **options):
+        if task.__name__ == "train_slice" and next(slices) == 5:
+            signal.raise_signal(signal.SIGINT)
+        return submit(cluster, task, *arguments, **options)
+
+    monkeypatch.setattr(Cluster, "submit", press_in_third_round)
+    with pytest.raises(KeyboardInterrupt):
+        train(client, big_shop())
+    seen = []
+    assert np.array_equal(train(client, big_shop(), seen.append).table, undisturbed.table)
+    assert [progress.done for progress in seen if progress.stage == "Training"] == [3, 4, 5, 6]
 
 
 def test_a_killed_client_resumes(client, undisturbed):

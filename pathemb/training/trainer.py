@@ -123,7 +123,8 @@ class Trainer:
         while chunk and not should_stop():
             following = next(chunks, None)
             # The first chunk may have to compile kernels, and has nothing to lose.
-            with uninterrupted() if chunk.number else nullcontext():
+            may_stop = not chunk.number or all(objective.guards_itself for objective in self.objectives)
+            with nullcontext() if may_stop else uninterrupted():
                 losses = self._train(chunk, following)
             report(Progress(stage, self.record.chunk, count, self.record.samples / self.record.seconds, losses))
             chunk = following

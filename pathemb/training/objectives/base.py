@@ -63,6 +63,7 @@ class Objective(ABC):
         rate_setting: The setting to lower if training diverges.
         tables: 2 if it needs a context vector for each node as well.
         start_range: The largest entry that it wants in a starting vector, if it minds.
+        guards_itself: Whether `train` holds Ctrl-C back while it changes anything, so that the trainer need not.
     """
 
     samples: int
@@ -72,6 +73,7 @@ class Objective(ABC):
     rate_setting: str
     tables = 1
     start_range: float | None = None
+    guards_itself = False
 
     def new_vectors(self, count: int, width: int) -> Array:
         """Zeros for the table, or for other vectors that it learns. They need not lie in memory."""

@@ -30,6 +30,7 @@ from pathemb.training.partitioned.rows import RowFile, merged, summed
 from pathemb.training.partitioned.scratch import Scratch
 from pathemb.training.partitioned.sizing import slicing
 from pathemb.training.partitioned.steps import TABLE, Lesson, Note, Partitioned, Steps
+from pathemb.training.trainer import uninterrupted
 
 _WHOLE_PAGES = 64  # So many rows fill whole pages of a file, so that no two machines write the same page.
 
@@ -42,6 +43,8 @@ class ClusterSoftmax(SoftmaxObjective):
         scratch: Where it may keep files, which every worker sees.
         worker_threads: How many threads each of their tasks uses.
     """
+
+    guards_itself = True  # A round may take long, or wait for workers that never come back.
 
     def __init__(
         self,
@@ -73,10 +76,12 @@ class ClusterSoftmax(SoftmaxObjective):
         steps = self._steps(arrays)
         lessons, notes = self._cluster.compute(*self._start_learning(steps, self._slices_of(chunk)))
         notes = [note for note in notes if note]
-        self._cluster.compute([self._cluster.submit(steps.write_rows, note) for note in notes])
+        with uninterrupted():
+            self._cluster.compute([self._cluster.submit(steps.write_rows, note) for note in notes])
+            for name in steps.small:
+                _apply(arrays[name].values, name, lessons)
 
-        for name, file in steps.small.items():
-            _apply(arrays[name].values, name, lessons)
+        for file in steps.small.values():
             file.path.unlink()
         for note in notes:
             _check_seen(arrays[note.name].values, steps.partitioned[note.name].file, note)
