@@ -73,7 +73,7 @@ class Keys:
     def take(self, positions: ArrayLike) -> Keys:
         """The keys at some positions."""
         if isinstance(self._values, pl.Series):
-            return Keys(self._values.gather(np.asarray(positions, np.int64)))
+            return Keys(self._values[pl.Series(np.asarray(positions, np.int64))])
         return Keys([self._values[position] for position in np.asarray(positions, np.int64)])
 
     def unique(self) -> Keys:

@@ -59,7 +59,7 @@ class Tally(NamedTuple):
     Attributes:
         places: For each node, its place in `nodes`, from 1. It is zero before and after.
         nodes: The nodes reached so far.
-        sums: For each place, the three numbers of its node. They are zero before and after.
+        sums: For each place, the three numbers of its node.
         strengths: For each place, what decides whether its node goes on.
     """
 
@@ -85,15 +85,27 @@ def _fetch_ahead(frontier: Frontier, edges: Edges, entry: int, end: int) -> None
 
 
 @helper
+def _clear_sums(tally: Tally, cleared: int, needed: int) -> int:
+    """Clears the places after the `cleared` ones, up to the last that may be `needed`, and returns that."""
+    needed = min(needed, len(tally.sums) - 1)
+    for place in range(cleared + 1, needed + 1):
+        for column in (_CHANCE, _OVERLAP, _ACTIVITY):
+            tally.sums[np.uint64(place), column] = 0
+    return max(cleared, needed)
+
+
+@helper
 def _gather(frontier: Frontier, query: int, edges: Edges, tally: Tally) -> int:
     """Sums one query's walks by the node that they reach next, and returns how many nodes that is."""
     count = 0
+    cleared = 0
     for entry in range(frontier.indptr[query], frontier.indptr[query + 1]):
         _fetch_ahead(frontier, edges, entry, frontier.indptr[query + 1])
         start = frontier.nodes[entry]
         chance = frontier.chances[entry] * edges.shares[start]
         overlap = frontier.overlaps[entry] * edges.leaving[start]
         activity = frontier.activities[entry] * edges.calming[start]
+        cleared = _clear_sums(tally, cleared, count + edges.indptr[start + 1] - edges.indptr[start])
         for edge in range(np.uint64(edges.indptr[start]), np.uint64(edges.indptr[start + 1])):
             node = np.uint64(edges.indices[edge])
             is_new = tally.places[node] == 0
@@ -136,8 +148,6 @@ def advance(frontier: Frontier, edges: Edges, rules: Filter, beam: int, tally: T
             out.activities[kept] = tally.sums[place, _ACTIVITY]
             kept += (strength > floor) | ((strength == floor) & (ties >= 0))
             tally.places[np.uint64(tally.nodes[place])] = 0
-            for column in (_CHANCE, _OVERLAP, _ACTIVITY):
-                tally.sums[place, column] = 0
         out.indptr[query + 1] = kept
 
 

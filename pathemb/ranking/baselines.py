@@ -28,7 +28,7 @@ from pathemb.arrays import (
 )
 from pathemb.features.bags import side_by_side
 from pathemb.kernels.walks import Edges, Frontier
-from pathemb.ranking.walks import Walker, as_matrix, frontier_of, plain_edges, within_fanout
+from pathemb.ranking.walks import Walker, frontier_of, plain_edges, within_fanout
 from pathemb.tasks.exclusions import Exclusions, own_nodes
 from pathemb.tasks.question import Question
 from pathemb.tasks.task import Task
@@ -66,6 +66,11 @@ class Baselines:
         self.edge_counts = row_counts(question.path[0].matrix)
         self.most_nodes = max(map(len, question.graph.nodes.values()))
         self._tfidf: _Count | None = None
+
+    @cached_property
+    def ones(self) -> Array:
+        """One for each target."""
+        return np.ones(len(self.counts), np.float32)
 
     def fitting(self, items: Task) -> list[str]:
         """The names of those that have something to go by for some of these items."""
@@ -159,10 +164,11 @@ class BaselineScorer:
         popular = popular[: size + spare + row_counts(exclusions.pairs).max(initial=0)]
         hub = from_cells(np.zeros(len(popular)), popular, self._baselines.counts[popular], (1, targets))
         at_hub = frontier_of(compact(Matrix(self._is_described[:, None])))
-        found = [self._walker.advance(at_hub, plain_edges(hub), exclusions, size)]
+        found = [self._walker.advance(at_hub, plain_edges(hub, self._baselines.ones), exclusions, size)]
         if self._count and self._frontier:
             found.append(self._walker.advance(self._frontier, self._count.to_targets, exclusions, size))
-        return compact(sum(as_matrix(each, each.overlaps, targets) for each in found))
+        rows = np.concatenate([np.repeat(np.arange(len(each.indptr) - 1), np.diff(each.indptr)) for each in found])
+        return from_cells(rows, np.concatenate([each.nodes for each in found]), None, exclusions.pairs.shape)
 
     def logits(self, pairs: Matrix, is_listed: Array) -> Array:
         counts = self._baselines.counts

@@ -213,8 +213,8 @@ class Ranker:
             def batch(places: Array, threads: ThreadPool) -> Matrix:
                 some = items.take(rows[places])
                 scorer = self._scorer(system, some, threads)
-                if system in BASELINES and calibration is not None:
-                    scorer = WithColdTargets(scorer, self.vector_scorer(some, threads), self.baselines.counts == 0)
+                if system in BASELINES and calibration is not None and self._is_cold.any():
+                    scorer = WithColdTargets(scorer, self.vector_scorer(some, threads), self._is_cold)
                 return rank(some, rows[places], scorer, calibration)
 
             self._prepare(system, threads)
@@ -241,6 +241,11 @@ class Ranker:
     def _blend_paths(self) -> list[Path | None]:
         blend = self.method.blend if isinstance(self.method, Method) else None
         return [self.evidence.schema.find(name) for name in blend.paths] if blend else []
+
+    @cached_property
+    def _is_cold(self) -> Array:
+        """Marks the targets that can be ranked, and have no links."""
+        return np.asarray(self.index.is_findable & (self.baselines.counts == 0))
 
     @cached_property
     def _explaining_paths(self) -> list[Path]:

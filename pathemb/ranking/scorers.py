@@ -112,8 +112,6 @@ class WithColdTargets:
 
     def shortlist(self, exclusions: Exclusions, size: int) -> Matrix:
         counted = self._baseline.shortlist(exclusions, size)
-        if not self._is_cold.any():
-            return counted
         return compact(ones_like(counted) + ones_like(self._vectors.shortlist(exclusions.within(self._is_cold), size)))
 
     def logits(self, pairs: Matrix, is_listed: Array) -> Array:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from pathemb.arrays import Array, Matrix, as_csr, keep_cells, reciprocal, row_counts, row_sums, with_data
+from pathemb.arrays import Array, Matrix, keep_cells, reciprocal, row_counts, row_sums, with_data
 from pathemb.kernels import walks
 from pathemb.kernels.walks import MEASURES, Edges, Frontier, Tally
 from pathemb.tasks.exclusions import Exclusions
@@ -79,11 +79,6 @@ def frontier_of(matrix: Matrix) -> Frontier:
     return Frontier(matrix.indptr, matrix.indices, matrix.data, matrix.data, matrix.data)
 
 
-def as_matrix(frontier: Frontier, values: Array, columns: int) -> Matrix:
-    """The frontier's nodes, with these values."""
-    return as_csr(values, frontier.nodes, frontier.indptr, columns)
-
-
 class Walker:
     """Takes steps for one thread, among node types of at most `most_nodes` nodes."""
 
@@ -92,7 +87,7 @@ class Walker:
         self._tally = Tally(
             places=np.zeros(most_nodes, np.int32),
             nodes=np.empty(most_nodes + 1, np.int32),
-            sums=np.zeros((most_nodes + 1, 3), np.float32),
+            sums=np.empty((most_nodes + 1, 3), np.float32),
             strengths=np.empty(most_nodes + 1, np.float32),
         )
 

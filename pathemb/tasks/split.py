@@ -25,7 +25,7 @@ Order: TypeAlias = Literal["time", "links", "random"]
 
 LEAST_ASKED = 20
 _SHARE = 0.15
-_MOST_NEW = 2000
+_MOST_NEW = 1500
 _MOST_KNOWN = 3000
 _MOST_ASKED_AGAIN = 500
 _FEW = 200
