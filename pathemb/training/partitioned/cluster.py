@@ -82,7 +82,7 @@ class Cluster:
     def compute(self, *results: Any) -> Any:
         """Waits for some results, each of which is lazy or a list of lazy ones."""
         try:
-            found = self._client.gather(list(results))
+            found = self.submit(list, list(results)).result()  # At Ctrl-C, `gather` would log an error for each.
             self._addresses = self._slot_addresses()  # A worker may have come or gone.
             return found
         except KilledWorker as error:
