@@ -120,13 +120,24 @@ def test_a_killed_worker_costs_only_its_round_and_changes_nothing(client, undist
     assert np.array_equal(model.table, undisturbed.table)
 
 
-def test_a_stopped_run_resumes_even_on_one_machine(client):
+@pytest.mark.parametrize("begins_on_cluster", [True, False])
+def test_a_cluster_and_one_machine_resume_each_others_runs(client, begins_on_cluster):
+    first, second = (client, None) if begins_on_cluster else (None, client)
     with pytest.raises(KeyboardInterrupt):
-        train(client, big_shop(), stop_at("Training"))
+        train(first, big_shop(), stop_at("Training"))
     assert os.listdir() == ["m.pathemb.checkpoint"]  # noqa: PTH208
     seen = []
-    assert own_taste_share(train(None, big_shop(), seen.append)) > 0.8
+    assert own_taste_share(train(second, big_shop(), seen.append)) > 0.8
     assert [progress.done for progress in seen if progress.stage == "Training"] == [2, 3, 4, 5, 6]
+
+
+@pytest.mark.parametrize("stage", ["Validating", "Training"])
+def test_a_run_with_validation_resumes_to_the_same_vectors(client, stage):
+    settings = {"validation": True, "evidence": False, "passes": 5}
+    expected = train(client, big_shop(), path="whole.pathemb", **settings)
+    with pytest.raises(KeyboardInterrupt):
+        train(client, big_shop(), stop_at(stage), **settings)
+    assert np.array_equal(train(client, big_shop(), **settings).table, expected.table)
 
 
 def test_ctrl_c_does_not_wait_for_the_round(client, undisturbed, monkeypatch):
