@@ -1,5 +1,8 @@
 """The network and pairwise kernels against finite differences of a loss that is written out here, in float64."""
 
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 
@@ -143,3 +146,16 @@ def test_dropout_hides_each_feature_by_chance_and_averages_the_rest():
         item = sum(np.average(start[part], 0, weights[part]) for part in (slice(2), slice(2, 4)) if weights[part].any())
         assert loss == pytest.approx(1 + np.sum(item * (start[10] - start[9])), abs=1e-5)
     assert np.mean(seen, axis=0) == pytest.approx([0.7] * 4, abs=0.04)
+
+
+@pytest.mark.slow
+def test_a_cached_kernel_loads_without_the_compilers_imports_and_others_still_compile():
+    script = """
+import sys, numba, numpy as np
+from pathemb.kernels import units
+out = np.zeros(16, "f4")
+units.add_up(np.ones((3, 16), "f4"), np.ones(3, bool), out)
+print(out[0], "numba.np.linalg" in sys.modules, numba.njit(lambda x: np.sort(x)[0])(out))
+"""
+    runs = [subprocess.run([sys.executable, "-c", script], capture_output=True, text=True) for _ in range(2)]
+    assert runs[1].stdout.split() == ["3.0", "False", "3.0"]

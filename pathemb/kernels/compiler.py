@@ -2,10 +2,13 @@
 
 import zlib
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -18,13 +21,25 @@ _OPTIONS = {"fastmath": {"contract", "reassoc", "nsz", "arcp"}, "error_model": "
 _SOURCES = zlib.crc32(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))))
 
 
+class _QuickCache(FunctionCache):  # type: ignore[misc]
+    """Before it loads a kernel, numba imports all that it would need to compile one: a quarter of a short command."""
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        # Compiled code needs only numba's runtime. Its compiler's lock is held meanwhile, so no compile sees this.
+        target_context.refresh = lambda: rtsys.initialize(target_context)
+        try:
+            return super().load_overload(sig, target_context)
+        finally:
+            del target_context.refresh
+
+
 def kernel(function: Function) -> Function:
     """Called from Python: releases the GIL, compiles on first use, and is cached on disk where that can be written."""
     function.__qualname__ += f"_{_SOURCES:08x}"
-    try:
-        return cast(Function, numba.njit(function, nogil=True, cache=True, no_cfunc_wrapper=True, **_OPTIONS))
-    except RuntimeError:
-        return cast(Function, numba.njit(function, nogil=True, no_cfunc_wrapper=True, **_OPTIONS))
+    dispatcher: Any = numba.njit(function, nogil=True, no_cfunc_wrapper=True, **_OPTIONS)
+    with suppress(RuntimeError):
+        dispatcher._cache = _QuickCache(function)
+    return cast(Function, dispatcher)
 
 
 def helper(function: Function) -> Function:
