@@ -205,6 +205,20 @@ def test_a_killed_worker_costs_only_its_round_and_changes_nothing(client, undist
     assert np.array_equal(model.table, undisturbed.table)
 
 
+def test_a_run_goes_on_after_all_its_workers_have_died(client, undisturbed):
+    """The next round's tasks are meant for workers that are gone, and no other is there yet."""
+    processes = client.run(os.getpid).values()
+
+    def kill_all(progress):
+        if (progress.stage, progress.done) == ("Training", 3):
+            for process in processes:
+                os.kill(process, signal.SIGKILL)
+
+    model = train(client, communities(), kill_all)
+    client.wait_for_workers(2, 60)
+    assert np.array_equal(model.table, undisturbed.table)
+
+
 @pytest.mark.parametrize("stage", ["Training", "Smoothing", "Saving the model"])
 def test_a_stopped_run_resumes(client, undisturbed, stage):
     with pytest.raises(KeyboardInterrupt):

@@ -1,5 +1,6 @@
 """A Dask cluster, checked before it is trusted with hours of work."""
 
+import asyncio
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
@@ -11,6 +12,7 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from distributed import Client, KilledWorker
+from distributed.comm import CommClosedError
 from distributed.versions import VersionMismatchWarning
 
 import pathemb
@@ -20,6 +22,8 @@ from pathemb.machine import free_memory, processors
 Lazy: TypeAlias = Any  # A result that Dask has yet to compute, or keeps on the cluster.
 
 PATIENCE_SECONDS = 10
+_SECONDS_BETWEEN_LOOKS = 3
+_TIMEOUTS = TimeoutError, asyncio.TimeoutError  # They are one class only from Python 3.11 on.
 
 
 class Cluster:
@@ -82,7 +86,7 @@ class Cluster:
     def compute(self, *results: Any) -> Any:
         """Waits for some results, each of which is lazy or a list of lazy ones."""
         try:
-            found = self.submit(list, list(results)).result()  # At Ctrl-C, `gather` would log an error for each.
+            found = self._wait(self.submit(list, list(results)))  # At Ctrl-C, `gather` would log an error for each.
             self._addresses = self._slot_addresses()  # A worker may have come or gone.
             return found
         except KilledWorker as error:
@@ -90,8 +94,16 @@ class Cluster:
                 "One task has killed several workers, most likely for want of memory. Give the workers more, and "
                 "repeat the command to resume."
             ) from error
-        except CancelledError as error:
+        except (CancelledError, CommClosedError) as error:
             raise PathembError("The Dask scheduler has gone. Start it, and repeat the command to resume.") from error
+
+    def _wait(self, result: Lazy) -> Any:
+        while not result.done():
+            try:
+                result.exception(timeout=_SECONDS_BETWEEN_LOOKS)
+            except _TIMEOUTS:
+                self._client.run_on_scheduler(_place_anew)
+        return result.result()
 
     def _slot_addresses(self) -> list[str]:
         threads = self._client.nthreads()
@@ -112,6 +124,12 @@ class Cluster:
             if answer != pathemb.__version__:
                 has = f"pathemb {answer}" if isinstance(answer, str) else "no pathemb"
                 raise PathembError(f"The {name} has {has}. Install pathemb {pathemb.__version__} there, as here.")
+
+
+def _place_anew(dask_scheduler: Any) -> None:
+    """Dask leaves a task waiting for its `place` for ever, if no other worker was running when that one was lost."""
+    stranded = [task.key for task in dask_scheduler.unrunnable if task.loose_restrictions]
+    dask_scheduler.transitions(dict.fromkeys(stranded, "processing"), "pathemb-place-anew")
 
 
 @contextmanager
