@@ -14,8 +14,8 @@ from pathemb.plugin import Relation
 from pathemb.settings import Settings
 from pathemb.tasks.chronology import ages
 from pathemb.training.defaults import resolve
-from tests.graphs import DEMO, help_desk
-from tests.shops import split_of
+from tests.graphs import DEMO, build, help_desk
+from tests.shops import shop, split_of
 
 PREDICT = Settings(predict="Paper-Author")
 
@@ -148,3 +148,19 @@ def test_a_model_knows_the_items_that_validation_held_out_as_well_as_a_fresh_one
     assert caught_up.fingerprint != fresh.fingerprint
     assert recalled(caught_up) > 0.95 * recalled(fresh)
     assert caught_up.vector_count("Author") == fresh.vector_count("Author")
+
+
+def test_a_target_that_validation_could_not_place_still_gets_a_vector():
+    """The latest buyers each have one product, which has no other buyer and shares its maker with no other."""
+    graph = shop(users=300, products=100, timed=True)
+    users, products, _ = graph.relations[0].edges()
+    late = np.arange(20)
+    times = pl.Series(np.concatenate([graph.relations[0].times, 2.0 + late]))
+    edges = np.append(users, 300 + late), np.append(products, 100 + late)
+    bought = Relation.from_edges("User", "BOUGHT", "Product", *edges, shape=(320, 120), times=times)
+    made = build({"User": 320, "Product": 120, "Maker": 120}, MADE=("Maker", "Product", np.arange(120), np.arange(120)))
+    model = pathemb.train(replace(made, relations=(bought, *made.relations)), predict="User-Product", dim=16, passes=4)
+    keys, vectors = model.vectors("Product")
+    assert model.history.validation
+    assert len(keys) == 120
+    assert np.linalg.norm(vectors, axis=1).min() > 0.1

@@ -182,6 +182,8 @@ class Run:
         if ranking and learned:
             state.stage = None  # Its table is about to change.
             learned.copy_parameters(trainer.parameters, Layout(self.graph)[ranking.task.target_type])
+            # A target that had no links yet, and shared no feature, was left with zeros.
+            revive(trainer.table[:, : settings.dim], trainer.trained & ~learned.trained, settings.seed)
             trainer.initialise(learned.trained)
         else:
             self._start.initialise(self.graph, trainer, ranking)
