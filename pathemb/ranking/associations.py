@@ -5,10 +5,11 @@ volume of a novel does the second, and a sum hides that.
 """
 
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 
-from pathemb.arrays import Array, Matrix, as_csr, empty, from_cells, ranges
+from pathemb.arrays import Array, Matrix, as_csr, empty, from_cells, reciprocal
 from pathemb.ranking.paths import Schema
 from pathemb.ranking.walks import Walker, frontier_of, plain_edges
 from pathemb.tasks.exclusions import Exclusions
@@ -20,48 +21,41 @@ _SHARPNESS = 4  # The norm of this order stands for the maximum.
 
 
 class Associations:
-    """Each target's strongest rules, found when an item first has that target.
-
-    Two threads may find the same ones at once, and then write the same values.
-    """
+    """Each target's strongest rules, found when an item first has that target. Threads may share it."""
 
     def __init__(self, schema: Schema) -> None:
         self._schema = schema
-        count = schema.question.links.shape[1]
-        self._is_found = np.zeros(count, bool)
-        self._implied = np.zeros((count, _RULES_OF_A_TARGET), np.int32)
-        self._confidences = np.zeros((count, _RULES_OF_A_TARGET), np.float32)
+        self._implied: dict[int, Array] = {}
+        self._confidences: dict[int, Array] = {}
 
     def strongest(self, known: Matrix, pairs: Matrix, walker: Walker) -> Array:
         """For each stored cell of `pairs`, the confidence of the best rule from one of the item's `known` targets."""
         if not known.nnz:
             return np.zeros(pairs.nnz, np.float32)
-        targets, columns = np.unique(known.indices, return_inverse=True)
-        self._find(targets[~self._is_found[targets]], walker)
-        indptr = np.arange(len(targets) + 1) * _RULES_OF_A_TARGET
-        powers = self._confidences[targets].ravel() ** _SHARPNESS
-        rules = as_csr(powers, self._implied[targets].ravel(), indptr, known.shape[1])
+        distinct, columns = np.unique(known.indices, return_inverse=True)
+        targets = distinct.tolist()
+        if missing := [target for target in targets if target not in self._implied]:
+            self._find(missing, walker)
+        implied = [self._implied[target] for target in targets]
+        powers = np.concatenate([self._confidences[target] for target in targets]) ** _SHARPNESS
+        rules = as_csr(powers, np.concatenate(implied), np.cumsum([0, *map(len, implied)]), known.shape[1])
         owned = as_csr(np.ones(known.nnz), columns, known.indptr, len(targets))
         return np.asarray(walker.bring(frontier_of(owned), plain_edges(rules, self._ones), pairs) ** (1 / _SHARPNESS))
 
-    def _find(self, targets: Array, walker: Walker) -> None:
-        if not len(targets):
-            return
-        back = self._schema.links_back
-        forth = self._schema.links.edges
-        themselves = from_cells(np.arange(len(targets)), targets, None, (len(targets), len(self._is_found)))
-        nothing = Exclusions(empty(len(targets), 0))
-        items = walker.advance(frontier_of(themselves), back.edges, nothing, _ITEMS_OF_A_TARGET)
+    def _find(self, targets: list[int], walker: Walker) -> None:
+        back = self._schema.links_back.edges
+        themselves = from_cells(np.arange(len(targets)), targets, None, (len(targets), len(self._ones)))
+        items = walker.advance(frontier_of(themselves), back, Exclusions(empty(len(targets), 0)), _ITEMS_OF_A_TARGET)
         # Unlike a walk's overlap, a confidence is not damped at either target.
-        undamped = forth._replace(entering=self._ones)
-        found = walker.advance(items, undamped, Exclusions(themselves), _RULES_OF_A_TARGET)
-        counts = np.diff(found.indptr)
-        scales = 1 / (back.edges.leaving[targets] * (np.diff(items.indptr) + _DOUBT) + 1e-30)
-        cells = np.repeat(targets, counts), ranges(np.zeros_like(counts), counts)
-        self._implied[cells] = found.nodes
-        self._confidences[cells] = found.overlaps * np.repeat(scales, counts)
-        self._is_found[targets] = True
+        forth = self._schema.links.edges._replace(entering=self._ones)
+        found = walker.advance(items, forth, Exclusions(themselves), _RULES_OF_A_TARGET)
+        scales = reciprocal(back.leaving[targets] * (np.diff(items.indptr) + _DOUBT)).astype(np.float32)
+        confidences = found.overlaps * np.repeat(scales, np.diff(found.indptr))
+        cells = [slice(start, end) for start, end in pairwise(found.indptr.tolist())]
+        # Other threads take a target in `_implied` to be complete, so that is filled last.
+        self._confidences.update(zip(targets, (confidences[own] for own in cells), strict=True))
+        self._implied.update(zip(targets, (found.nodes[own] for own in cells), strict=True))
 
     @cached_property
     def _ones(self) -> Array:
-        return np.ones(len(self._is_found), np.float32)
+        return np.ones(self._schema.question.links.shape[1], np.float32)
