@@ -6,7 +6,7 @@ small node types and the paths' parameters, is averaged after the turn.
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, pairwise
 from statistics import fmean
@@ -64,17 +64,26 @@ class BucketTrainer:
         return vectors
 
     def train(
-        self, bucket: Bucket, chunk: Chunk, own: Mapping[Block, Array], common: Common, dealt: list[list[Channel]]
+        self,
+        bucket: Bucket,
+        chunk: Chunk,
+        own: Mapping[Block, Array | None],
+        source: Callable[[Block], Array],
+        common: Common,
+        dealt: list[list[Channel]],
     ) -> tuple[Common | Array, ...]:
-        """Trains on a bucket's pairs. Returns its copy of the `common` part, and then each of its `own` blocks."""
+        """Trains on a bucket's pairs. Returns its copy of the `common` part, and then each of its `own` blocks.
+
+        A block that is None comes from the `source`. As tasks of their own, all would be made long before their use.
+        """
         channels = list(chain.from_iterable(dealt))
         samples = sum(map(listed_count, channels))
-        if not samples:
-            return common._replace(samples=0, losses={}), *own.values()
         layout = self.partitioning.layout(bucket)
         table = aligned(max(rows.stop for rows in layout.values()), width_of(self.settings.dim))
         for block, vectors in {**own, **common.blocks}.items():
-            table[layout[block]] = vectors
+            table[layout[block]] = source(block) if vectors is None else vectors
+        if not samples:
+            return common._replace(samples=0, losses={}), *(table[layout[block]] for block in own)
 
         objective = ChannelObjective(channels, self.settings, samples * chunk.count)  # This chunk's share is all.
         for name, parameter in common.parameters.items():
@@ -177,9 +186,10 @@ class NetworkRounds:
             for seat, bucket in enumerate(buckets):
                 place = (seat + 0.5) / len(buckets)
                 large = [block for block in partitioning.layout(bucket) if block not in small]
-                own = {block: blocks.get(block) or cluster.submit(source, block, place=place) for block in large}
+                own = {block: blocks.get(block) for block in large}
                 chunk = Chunk(turn, self.turns, self._settings.seed * partitioning.count + bucket.low, pace=1.0)
-                trained = cluster.submit(self._trainer.train, bucket, chunk, own, common, dealt[bucket], place=place)
+                inputs = bucket, chunk, own, source, common, dealt[bucket]
+                trained = cluster.submit(self._trainer.train, *inputs, place=place)
                 copy, *vectors = cluster.parts_of(trained, 1 + len(own))
                 blocks |= zip(own, vectors, strict=True)
                 copies.append(copy)
