@@ -46,7 +46,7 @@ def estimate(graph: Graph, task: Task | None, settings: ResolvedSettings) -> Est
         memory += 24 * entries
         seconds += settings.passes * (entries * _FEATURE + len(task.items) * settings.task_negatives * _NEGATIVE)
         if settings.validation:
-            seconds *= 2
+            seconds *= 2 if paths or not settings.passes else 1.25  # Otherwise it goes on from validation.
     return Estimate(memory, vector_bytes, seconds * width / 128 / settings.threads)
 
 
