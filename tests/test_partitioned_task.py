@@ -140,9 +140,11 @@ def test_a_run_with_validation_resumes_to_the_same_vectors(client, stage):
     assert np.array_equal(train(client, big_shop(), **settings).table, expected.table)
 
 
-def test_ctrl_c_does_not_wait_for_the_round(client, undisturbed, monkeypatch):
+def test_ctrl_c_does_not_wait_for_the_round(client, undisturbed, monkeypatch, request):
     from pathemb.training.partitioned.cluster import Cluster
 
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # A job in the background ignores Ctrl-C.
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     submit = Cluster.submit
     slices = count(1)
 

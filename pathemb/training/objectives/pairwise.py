@@ -21,6 +21,7 @@ from pathemb.training.sampling.paths import negatives_table, running_shares
 _LONGEST_VISIT = 4  # An item's true targets that share one pooling of its features.
 _LONGEST_BATCH = 4096
 _LEAST_BATCH = 1024  # A thread with fewer triples in a step costs more than it gives.
+_TURN_PER_NODE = 8  # Longer turns would suit many threads, but in them each objective undoes the other.
 
 
 class _Drawn(NamedTuple):
@@ -40,9 +41,7 @@ class PairwiseObjective(RankingObjective):
     def __init__(self, graph: Graph, task: Task, settings: ResolvedSettings) -> None:
         super().__init__(graph, task, settings)
         self.samples = settings.samples - self.network_samples(settings)
-        # In long turns, each objective would undo the other. Short ones have too little work for many threads.
-        work_per_node = min(max(2 * settings.threads, 8), 36)
-        self.pacing = Pacing(self._work_per_item(), longest_turn=max(work_per_node * self._layout.size, 32_768))
+        self.pacing = Pacing(self._work_per_item(), longest_turn=max(_TURN_PER_NODE * self._layout.size, 32_768))
         self._bags = gather_all([self._block(*each) for each in self._features.items()])
         self._bag_sizes = np.diff(self._bags.indptr)
 
