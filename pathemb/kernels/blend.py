@@ -11,7 +11,7 @@ from pathemb.kernels.compiler import helper, kernel
 from pathemb.kernels.lanes import LANES, exceeds, load, maximum, prefetch, store, zeros
 from pathemb.kernels.rows import combine, dot, exp
 
-STEPS_PER_UNIT = 256  # Signals to learn from are kept as int16, in such steps, which halves a run's peak memory.
+STEPS_PER_UNIT = 256  # Signals to learn from are kept as int16, in such steps, which halves their memory.
 
 
 class Network(NamedTuple):

@@ -121,7 +121,7 @@ class _Work:
         numbers = range(len(self._views)) if numbers is None else numbers
         for start in range(0, len(numbers), self._threads.size):
             batch = numbers[start : start + self._threads.size]
-            yield from zip(batch, _mapped(self._threads, job, batch), strict=True)
+            yield from zip(batch, self._threads.map(job, batch), strict=True)
             if self._report:
                 self._report(stage, start + len(batch), len(numbers))
 
@@ -156,16 +156,6 @@ class _Work:
         for view, found in self.each("Finding reasons", find, named):
             witnesses[sources == view] = found
         return witnesses
-
-
-def _mapped(threads: ThreadPool, job: Callable[[int], Result], numbers: Sequence[int]) -> list[Result]:
-    results: dict[int, Result] = {}
-
-    def run(place: int) -> None:
-        results[place] = job(numbers[place])
-
-    threads.run(run, len(numbers))
-    return [results[place] for place in range(len(numbers))]
 
 
 def _validate(

@@ -56,18 +56,18 @@ def fit_network(lists: Lists, folds: Array, doubt: float, seed: int, threads: Th
     summed = np.append(0, np.cumsum(lists.wanted, dtype=np.float64))
     has_answer = summed[lists.ends] > summed[lists.starts]
     decay_of_one_item = doubt * _DECAY_OF_A_SIGNAL * np.count_nonzero(lists.scales)
-    networks: dict[int, Network] = {}
     logits = np.zeros(len(lists.wanted), np.float32)
 
-    def fit(fold: int) -> None:
+    def fit(fold: int) -> Network:
         others = np.flatnonzero((folds != fold) & has_answer)
         items = others if len(others) else np.arange(len(folds))
         own = _new_workspace(lists)
-        networks[fold] = _descend(lists, items, max(decay_of_one_item / len(items), _LEAST_DECAY), [seed, fold], own)
-        score_lists(networks[fold], lists, np.flatnonzero(folds == fold), own, logits)
+        network = _descend(lists, items, max(decay_of_one_item / len(items), _LEAST_DECAY), [seed, fold], own)
+        score_lists(network, lists, np.flatnonzero(folds == fold), own, logits)
+        return network
 
-    threads.run(fit, FOLDS)
-    return _mean_of([networks[fold] for fold in range(FOLDS)], lists), logits
+    networks = threads.map(fit, range(FOLDS))
+    return _mean_of(networks, lists), logits
 
 
 def _mean_of(parts: list[Network], lists: Lists) -> Weights:

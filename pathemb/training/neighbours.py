@@ -47,18 +47,15 @@ def all_sides(graph: Graph, factors: Array, signs: Array, threads: ThreadPool) -
     layout = Layout(graph)
     hops = {node_type: list(hops_from(graph, node_type)) for node_type in graph.nodes}
     every = [hop for own in hops.values() for hop in own]
-    found: dict[Hop, Side] = {}
 
-    def set_up(number: int) -> None:
-        hop = every[number]
+    def set_up(hop: Hop) -> Side:
         rows = layout[hop.end]
         if len(hops[hop.start]) == 1:
-            found[hop] = Side(hop.matrix, rows, factors[rows])
-            return
+            return Side(hop.matrix, rows, factors[rows])
         own_signs = signs[layout[hop.start]]
-        found[hop] = Side(weighted_edges(hop, factors[rows], lambda nodes: own_signs[nodes]), rows, factors[rows])
+        return Side(weighted_edges(hop, factors[rows], lambda nodes: own_signs[nodes]), rows, factors[rows])
 
-    threads.run(set_up, len(every))
+    found = dict(zip(every, threads.map(set_up, every), strict=True))
     sides = {node_type: [found[hop] for hop in own] for node_type, own in hops.items()}
     return {name: [_joined(own, factors)] if len(own) > _MOST_SIDES else own for name, own in sides.items()}
 

@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from pathemb.arrays import Array, Matrix, columns_of, compact
+from pathemb.arrays import Array, Matrix, as_csr, columns_of
 from pathemb.graph import Graph, Keys
 from pathemb.kernels import draws
 from pathemb.settings import ResolvedSettings
@@ -156,4 +156,4 @@ class Excerpt:
         rows = matrix[self._items]
         nodes = self._nodes[node_type]
         columns = np.searchsorted(nodes, rows.indices)
-        return compact(Matrix((rows.data, columns, rows.indptr), shape=(len(self._items), len(nodes))))
+        return as_csr(rows.data, columns, rows.indptr, len(nodes))

@@ -109,11 +109,10 @@ def all_channels(graph: Graph, settings: ResolvedSettings, reached: Array) -> li
     """As `path_channels`, for every active path."""
     shared = sharing()
     paths = settings.active_paths
-    found: list[list[Channel]] = [[] for _ in paths]
 
-    def set_up(number: int) -> None:
-        found[number] = list(_channels(graph, settings, number, paths[number], shared, reached))
+    def set_up(number: int) -> list[Channel]:
+        return list(_channels(graph, settings, number, paths[number], shared, reached))
 
     with ThreadPool(settings.threads) as threads:
-        threads.run(set_up, len(found))
+        found = threads.map(set_up, range(len(paths)))
     return [channel for channels in found for channel in channels]
