@@ -1,4 +1,5 @@
 import os
+import pickle
 import signal
 import socket
 import subprocess
@@ -19,7 +20,7 @@ from pathemb.storage import archive
 from pathemb.threads import ThreadPool
 from pathemb.training.defaults import resolve
 from pathemb.training.partitioned import sizing
-from pathemb.training.partitioned.partitions import Partitioning
+from pathemb.training.partitioned.partitions import Block, BucketLayout, Partitioning
 from pathemb.training.smoothing import Smoother
 from tests.clusters import LOOPBACK, killing_a_worker, stop_at
 from tests.graphs import build, communities, help_desk, same_group_share
@@ -28,6 +29,8 @@ distributed = pytest.importorskip("distributed")
 
 from pathemb.training.partitioned import cluster  # noqa: E402
 from pathemb.training.partitioned.folder import Folder, StoredTable  # noqa: E402
+from pathemb.training.partitioned.halves import Half, table_of  # noqa: E402
+from pathemb.training.partitioned.listed import Listed, portions  # noqa: E402
 from pathemb.training.partitioned.pairs import Dealer, path_ways  # noqa: E402
 from pathemb.training.partitioned.run import PartitionedRun  # noqa: E402
 
@@ -65,18 +68,19 @@ def test_a_period_in_the_nodes_order_does_not_decide_their_partition():
 
 
 def test_every_two_partitions_meet_once_and_none_is_in_two_buckets_at_once():
-    turns = [[(bucket.low, bucket.high) for bucket in Partitioning({}, 6).buckets(turn)] for turn in range(5)]
+    turns = [[tuple(sorted(bucket)) for bucket in Partitioning({}, 6).buckets(turn)] for turn in range(5)]
     assert sorted(pair for turn in turns for pair in turn) == list(combinations(range(6), 2))
     assert all(sorted(np.ravel(turn)) == list(range(6)) for turn in turns)
 
 
 @pytest.mark.parametrize("count", [4, 10, 32])
-def test_each_seat_keeps_a_partition_from_turn_to_turn(count):
+def test_each_seat_keeps_a_partition_on_its_side_from_turn_to_turn(count):
     partitioning = Partitioning({}, count)
     seated = partitioning.seated(range(2, 5))
-    assert [set(turn) for turn in seated] == [set(partitioning.buckets(turn)) for turn in range(2, 5)]
+    for turn, buckets in enumerate(seated, 2):
+        assert sorted(map(sorted, buckets)) == sorted(map(sorted, partitioning.buckets(turn)))
     for before, after in pairwise(seated):
-        assert all({old.low, old.high} & {new.low, new.high} for old, new in zip(before, after, strict=True))
+        assert np.equal(before, after).any(axis=1).all()
 
 
 def test_the_last_nodes_of_the_largest_type_are_found():
@@ -86,26 +90,58 @@ def test_the_last_nodes_of_the_largest_type_are_found():
         assert np.array_equal(places, nodes // count)
 
 
-def test_the_buckets_of_a_tournament_get_each_pair_by_its_weight(tmp_path):
-    """There are 4 partitions of users, and all 3 shops are in every bucket."""
-    random = np.random.default_rng(0)
-    weights = random.integers(1, 5, 300)
-    graph = build({"User": 300, "Shop": 3}, BUYS=("User", "Shop", np.arange(300), np.arange(300) % 3, weights))
+@pytest.mark.parametrize("spare_room", [1.25, 0.01])
+def test_the_buckets_of_a_tournament_get_each_pair_by_its_weight(tmp_path, monkeypatch, spare_room):
+    """There are 4 partitions of users, of which one is shorter, and all 3 shops are in every bucket."""
+    monkeypatch.setattr("pathemb.training.partitioned.pairs._SPARE_ROOM", spare_room)
+    weights = np.random.default_rng(0).integers(1, 5, 299)
+    graph = build({"User": 299, "Shop": 3}, BUYS=("User", "Shop", np.arange(299), np.arange(299) % 3, weights))
     folder = Folder(tmp_path)
     folder.write_edges(graph)
-    partitioning = Partitioning({"User": 300, "Shop": 3}, 4)
-    buckets = [bucket for turn in range(3) for bucket in partitioning.buckets(turn)]
+    partitioning = Partitioning({"User": 299, "Shop": 3}, 4)
+    buckets = [bucket for turn in partitioning.seated(range(3)) for bucket in turn]
     path = path_ways(folder, resolve(graph, Settings(paths="User-Shop"))[1], 0)
+    dealt = Dealer(BucketLayout(partitioning), buckets, 5).deal(path, 600_000, [0])
 
     found = Counter()
-    for bucket, channels in zip(buckets, Dealer(partitioning, buckets, 5).deal(path, 600_000, [0]), strict=True):
-        rows = np.concatenate([partitioning.rows(block) for block in partitioning.layout(bucket)])
-        for channel in channels:
-            pairs = rows[channel.direction.sampler.pairs]
-            found.update(map(tuple, pairs.tolist()))
-    expected = {(user, 300 + user % 3): 300_000 * weight / weights.sum() for user, weight in enumerate(weights)}
+    for bucket, (to_shops, to_users) in zip(buckets, dealt, strict=True):
+        users = [np.append(partitioning.rows(Block("User", partition)), -1)[:75] for partition in bucket]
+        rows = np.concatenate([*users, [299, 300, 301]])
+        found.update(map(tuple, rows[np.concatenate([to_shops.pairs, to_users.pairs])].tolist()))
+        assert set(rows[to_shops.negatives]) == {299, 300, 301}
+        assert set(rows[to_users.negatives]) == set(np.concatenate(users)) - {-1}
+    expected = {(user, 299 + user % 3): 300_000 * weight / weights.sum() for user, weight in enumerate(weights)}
     expected |= {(shop, user): count for (user, shop), count in expected.items()}
     assert dict(found) == pytest.approx(expected, rel=0.25)
+
+
+def test_the_portions_of_a_bucket_have_each_pair_once_and_some_negatives(monkeypatch):
+    monkeypatch.setattr("pathemb.training.partitioned.listed._SAMPLES_PER_THREAD", 10_000)
+    pairs = np.arange(100_000).reshape(-1, 2)
+    lists = [Listed(None, pairs[:3], np.arange(1), 0), Listed(None, pairs[3:], np.arange(99), 0)]
+    found = portions(lists, threads=1)
+    assert len(found) == 5
+    assert np.array_equal(np.concatenate([each.pairs for portion in found for each in portion]), pairs)
+    assert all(len(each.negatives) for portion in found for each in portion)
+
+
+def test_a_table_is_used_again_only_once_and_only_when_its_other_half_has_gone():
+    arriving = Half(np.full((2, 16), 7, np.float32))
+
+    def refilled(*, keeps_other, side=0):
+        """Returns what has become of the old table."""
+        old = np.ones((4, 16), np.float32)
+        halves = list(Half.both_of(old, 2))
+        if not keeps_other:
+            assert pickle.loads(pickle.dumps(halves.pop())).take_table(1) is None
+        order = [halves[0], arriving] if side == 0 else [arriving, halves[0]]
+        first, again = (table_of(order, 2, (4, 16)) for _ in range(2))
+        assert again is not old
+        assert first[:, 0].tolist() == again[:, 0].tolist() == np.roll([1, 1, 7, 7], 2 * side).tolist()
+        return old[:, 0].tolist()
+
+    assert refilled(keeps_other=False) == [1, 1, 7, 7]
+    assert refilled(keeps_other=True) == refilled(keeps_other=False, side=1) == [1, 1, 1, 1]
 
 
 def test_a_table_comes_back_from_its_blocks_in_the_order_of_its_rows(tmp_path, monkeypatch):
@@ -146,6 +182,10 @@ def test_it_trains_the_budget(undisturbed):
 
 def test_training_alone_finds_them_too(client):
     assert same_group_share(train(client, communities(), smoothing=0, samples=2_000_000)) > 0.95
+
+
+def test_workers_with_several_threads_find_them_too(client):
+    assert same_group_share(train(client, communities(), smoothing=0, samples=2_000_000, threads=2)) > 0.95
 
 
 def test_the_partitions_leave_no_mark_where_there_is_little_to_learn(client, monkeypatch):

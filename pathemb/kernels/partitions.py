@@ -1,5 +1,7 @@
 """Finding the partition of a node, and the bucket of a pair."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from pathemb.arrays import Array
@@ -7,7 +9,13 @@ from pathemb.kernels.compiler import helper, kernel
 from pathemb.kernels.deal import sort_by_bucket
 from pathemb.kernels.draws import uniform
 
-CELLS = 4  # Of a bucket: a pair's source is in its low or its high partition, and so is the target.
+
+class End(NamedTuple):
+    """A node type in a bucket's table. It has so many `blocks`, and its second starts `stride` rows after its first."""
+
+    blocks: int
+    first_row: int
+    stride: int
 
 
 @helper
@@ -44,44 +52,47 @@ def _locate_ends(nodes: Array, blocks: int, count: int, seed: int, partitions: A
 
 
 @kernel
-def sort_into_cells(
+def sort_into_buckets(
     sources: Array,
     targets: Array,
-    blocks: Array,
+    source_end: End,
+    target_end: End,
     buckets: Array,
+    sides: Array,
     seed: int,
     scratch: Array,
     pairs: Array,
     bounds: Array,
 ) -> None:
-    """Sorts the pairs that fall in one of some buckets by their cell.
-
-    A pair within one partition goes to any of that partition's buckets.
+    """Sorts pairs of nodes by their bucket. A pair within one partition goes to any of that partition's buckets.
 
     Args:
         sources, targets: The pairs' nodes. They are overwritten.
-        blocks: The number of blocks of the sources' type, and of the targets'.
+        source_end, target_end: Their types.
         buckets: The number of the bucket of any two partitions. Buckets that are not wanted share the last number.
+        sides: For any two partitions, 0 if the one comes first in their bucket, and 1 if the other does.
         scratch: Two rows, with a column for each pair.
-        pairs: Gets them as places in their blocks.
-        bounds: Gets where the cells of each number lie in `pairs`.
+        pairs: Gets them as rows of their bucket's table.
+        bounds: Gets where the pairs of each number lie in `pairs`.
     """
     count = len(buckets)
-    cells = scratch[0]
-    target_partitions = scratch[1]
-    _locate_ends(sources, blocks[0], count, seed + 1, cells)
-    _locate_ends(targets, blocks[1], count, seed + 2, target_partitions)
-    for n in range(len(cells)):
-        source = cells[n]
-        target = target_partitions[n]
+    places = scratch[0]
+    crosses = scratch[1]
+    _locate_ends(sources, source_end.blocks, count, seed + 1, places)
+    _locate_ends(targets, target_end.blocks, count, seed + 2, crosses)
+    for n in range(len(places)):
+        source = places[n]
+        target = crosses[n]
         partner = int(uniform(seed, n) * (count - 1))
         partner += partner >= source
-        partner = partner if source == target else target
-        low = min(source, partner)
-        cells[n] = CELLS * (source * count + partner) + 2 * (source > low) + (target > low)
-    for n in range(len(cells)):  # A loop of its own, so that the one above runs on many pairs at a time.
-        cells[n] = CELLS * buckets.flat[cells[n] // CELLS] + cells[n] % CELLS
-    sort_by_bucket(cells, 0, bounds)
-    for n in range(len(cells)):
-        pairs[np.uint64(cells[n]), 0] = sources[n]
-        pairs[np.uint64(cells[n]), 1] = targets[n]
+        places[n] = source * count + (partner if source == target else target)
+        crosses[n] = source != target
+    for n in range(len(places)):  # A loop of its own, so that the one above runs on many pairs at a time.
+        side = sides.flat[np.uint64(places[n])]
+        sources[n] += source_end.first_row + side * source_end.stride
+        targets[n] += target_end.first_row + (side ^ crosses[n]) * target_end.stride
+        places[n] = buckets.flat[np.uint64(places[n])]
+    sort_by_bucket(places, 0, bounds)
+    for n in range(len(places)):
+        pairs[np.uint64(places[n]), 0] = sources[n]
+        pairs[np.uint64(places[n]), 1] = targets[n]

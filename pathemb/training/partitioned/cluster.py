@@ -1,6 +1,8 @@
 """A Dask cluster, checked before it is trusted with hours of work."""
 
 import asyncio
+import ctypes
+import sys
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
@@ -24,6 +26,9 @@ Lazy: TypeAlias = Any  # A result that Dask has yet to compute, or keeps on the 
 PATIENCE_SECONDS = 10
 _SECONDS_BETWEEN_LOOKS = 3
 _TIMEOUTS = TimeoutError, asyncio.TimeoutError  # They are one class only from Python 3.11 on.
+_SMALL_ARRAY_BYTES = 2 << 20
+_M_TRIM_THRESHOLD = -1  # As malloc.h numbers the options.
+_M_MMAP_THRESHOLD = -3
 
 
 class Cluster:
@@ -43,6 +48,7 @@ class Cluster:
         if not workers:
             raise PathembError("The Dask scheduler has no workers. Start some with `dask worker ADDRESS --nthreads 1`.")
         self._check_versions()
+        client.run(_reuse_small_arrays)
         self._addresses = self._slot_addresses()
 
         slots_of_host: Counter[str] = Counter()
@@ -65,7 +71,7 @@ class Cluster:
                 "that every worker has at the same path."
             )
 
-    def submit(self, task: Callable[..., Any], *arguments: Any, place: float | None = None) -> Lazy:
+    def submit(self, task: Callable[..., Any], *arguments: Any, place: float | None = None, priority: int = 0) -> Lazy:
         """Starts a task. Its result stays on the cluster while the client refers to it, or another task needs it.
 
         Args:
@@ -73,11 +79,12 @@ class Cluster:
             arguments: Any of them may be a lazy result, or a list or dictionary of such.
             place: Where among the slots to run it, from 0 up to 1, as long as that worker lives. Left to itself, Dask
                 gives a task to the worker that has most of its inputs, even if another is idle.
+            priority: Of the tasks that can run, those with a higher one go first.
         """
         wish = {}
         if place is not None and self._addresses:
             wish = {"workers": [self._addresses[int(place * len(self._addresses))]], "allow_other_workers": True}
-        return self._client.submit(task, *arguments, pure=False, **wish)
+        return self._client.submit(task, *arguments, pure=False, priority=priority, **wish)
 
     def parts_of(self, result: Lazy, count: int) -> list[Lazy]:
         """The first parts of a task's result. They are taken out at once, before Dask would spill or move it whole."""
@@ -124,6 +131,18 @@ class Cluster:
             if answer != pathemb.__version__:
                 has = f"pathemb {answer}" if isinstance(answer, str) else "no pathemb"
                 raise PathembError(f"The {name} has {has}. Install pathemb {pathemb.__version__} there, as here.")
+
+
+def places(count: int) -> list[float]:
+    """Spreads so many tasks evenly over the slots."""
+    return [(number + 0.5) / count for number in range(count)]
+
+
+def _reuse_small_arrays() -> None:
+    """Dask has glibc take each array of over 128 kB from the system anew, which costs more than most work on it."""
+    if sys.platform == "linux" and (set_option := getattr(ctypes.CDLL(None), "mallopt", None)):
+        set_option(_M_MMAP_THRESHOLD, _SMALL_ARRAY_BYTES)
+        set_option(_M_TRIM_THRESHOLD, 4 * _SMALL_ARRAY_BYTES)
 
 
 def _place_anew(dask_scheduler: Any) -> None:

@@ -1,5 +1,6 @@
 """The folder that the client and the workers share: the graph's edges, the table's blocks, and the run's state."""
 
+import os
 import shutil
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
@@ -58,6 +59,13 @@ class StoredTable:
 
     def read(self, block: Block) -> Array:
         return map_array(self.path(block))
+
+    def read_once(self, block: Block, out: Array) -> None:
+        """Copies a block, and frees the memory in which the system has cached its file."""
+        out[:] = self.read(block)
+        if hasattr(os, "posix_fadvise"):
+            with self.path(block).open("rb") as file:
+                os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
     def write(self, block: Block, vectors: Array) -> None:
         write_array(self.path(block), vectors)

@@ -4,9 +4,11 @@ A pair takes its negatives from both partitions of its bucket. Most pairs join t
 well, the loss would fall when the partitions turn away from each other, and that would swamp what the nodes learn.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import product
+from functools import cached_property
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -14,17 +16,19 @@ import numpy as np
 from pathemb.arrays import Array
 from pathemb.graph.metapath import parse
 from pathemb.kernels import draws
+from pathemb.kernels.deal import TARGET
 from pathemb.kernels.lanes import LANES
-from pathemb.kernels.partitions import CELLS, sort_into_cells
+from pathemb.kernels.partitions import End, sort_into_buckets
 from pathemb.settings import ResolvedSettings
 from pathemb.training.partitioned.folder import Folder
-from pathemb.training.partitioned.partitions import Bucket, Partitioning
-from pathemb.training.sampling.channels import Channel, path_channels
+from pathemb.training.partitioned.listed import Listed
+from pathemb.training.partitioned.partitions import Bucket, BucketLayout
+from pathemb.training.sampling.channels import Channel, Record, path_channels
 from pathemb.training.sampling.pairs import Sampler
 from pathemb.training.sampling.paths import sharing
 
-_PAIRS_AT_ONCE = 1 << 16
-_PIECES_AT_ONCE = 32  # That share an array. The system hands out a large one much faster than many small ones.
+_PAIRS_AT_ONCE = 1 << 15
+_SPARE_ROOM = 1.25  # Hubs make the buckets uneven.
 _CROWDING_PROBES = 256
 
 
@@ -43,19 +47,6 @@ class PathWays(NamedTuple):
     reached: Array
 
 
-class Listed(NamedTuple):
-    """A sampler of pairs that have been drawn already. It hands them out in order, and then starts again."""
-
-    pairs: Array
-
-    def draw(self, seed: int, starts: Array, ends: Array, piece: int = 0, pieces: int = 1) -> None:
-        first = piece * len(starts)
-        pairs = self.pairs[first : first + len(starts)]
-        if len(pairs) < len(starts):
-            pairs = self.pairs.take(np.arange(first, first + len(starts)), axis=0, mode="wrap")
-        starts[:], ends[:] = pairs.T
-
-
 class _Negatives(NamedTuple):
     """A sampler of negatives, each paired with itself."""
 
@@ -65,6 +56,29 @@ class _Negatives(NamedTuple):
     def draw(self, seed: int, starts: Array, ends: Array, piece: int = 0, pieces: int = 1) -> None:
         draws.draw_negatives(self.table, self.nodes, seed - 1 - piece, starts)
         ends[:] = starts
+
+
+class _Pile:
+    """Lists of numbers that grow one after another in one array, which the system hands out faster than many."""
+
+    def __init__(self, expected: int) -> None:
+        self._room = np.empty(expected, np.int32)
+        self._length = 0
+
+    def add(self, numbers: Array) -> None:
+        end = self._length + len(numbers)
+        if end > len(self._room):
+            larger = np.empty(2 * end, np.int32)
+            larger[: self._length] = self._room[: self._length]
+            self._room = larger
+        self._room[self._length : end] = numbers
+        self._length = end
+
+    def take(self) -> Array:
+        """Ends a list."""
+        taken, self._room = np.split(self._room, [self._length])
+        self._length = 0
+        return taken
 
 
 def path_ways(folder: Folder, settings: ResolvedSettings, number: int) -> PathWays:
@@ -85,87 +99,67 @@ def path_ways(folder: Folder, settings: ResolvedSettings, number: int) -> PathWa
 class Dealer:
     """Draws pairs for some `buckets`, with `negatives` negatives for each, and drops those that fall in no bucket."""
 
-    partitioning: Partitioning
+    layout: BucketLayout
     buckets: Sequence[Bucket]
     negatives: int
 
-    def deal(self, path: PathWays, count: int, seed: Sequence[int]) -> list[list[Channel]]:
-        """Each bucket's channels, from `count` draws along a path."""
+    def deal(self, path: PathWays, count: int, seed: Sequence[int]) -> list[list[Listed]]:
+        """Each bucket's lists, from `count` draws along a path."""
         random = np.random.default_rng(seed)
-        dealt: list[list[Channel]] = [[] for _ in self.buckets]
+        pair_count = count // len(path.ways)
+        negative_count = pair_count * self.negatives // LANES
+        expected = len(path.ways) * (2 * pair_count + negative_count) / math.comb(self.layout.partitioning.count, 2)
+        piles = [_Pile(round(_SPARE_ROOM * expected)) for _ in self.buckets]
+
+        dealt: list[list[Listed]] = [[] for _ in self.buckets]
         for way in path.ways:
             direction = way.channel.direction
-            share = count // len(path.ways)
-            end_types = way.source_type, way.target_type
-            pairs = self._cells(direction.sampler, direction.reverse, end_types, share, random)
-            negatives = self._cells(
-                _Negatives(direction.negatives, direction.targets),
-                False,
-                (way.target_type, way.target_type),
-                share * self.negatives // LANES,
-                random,
-            )
-            for number, bucket in enumerate(self.buckets):
-                cells = slice(number * CELLS, (number + 1) * CELLS)
-                dealt[number] += self._channels(way, bucket, pairs[cells], negatives[cells], random)
+            source = self.layout.end(way.source_type)
+            target = self.layout.end(way.target_type)
+            for number, drawn in self._sorted(direction.sampler, direction.reverse, source, target, pair_count, random):
+                piles[number].add(drawn.ravel())
+            pairs = [pile.take().reshape(-1, 2) for pile in piles]
+            sampler = _Negatives(direction.negatives, direction.targets)
+            for number, drawn in self._sorted(sampler, False, target, target, negative_count, random):
+                piles[number].add(drawn[:, TARGET])
+            for lists, own, pile in zip(dealt, pairs, piles, strict=True):
+                negatives = pile.take()
+                if len(own):
+                    lists.append(_listed(way.channel.record, own, negatives, random))
         return dealt
 
-    def _cells(
-        self, sampler: Sampler, reverse: bool, end_types: tuple[str, str], count: int, random: np.random.Generator
-    ) -> list[Array]:
-        """Draws `count` pairs, and returns those in each cell of each bucket, as places in their blocks."""
-        numbers = np.full((self.partitioning.count, self.partitioning.count), len(self.buckets), np.int32)
-        for number, bucket in enumerate(self.buckets):
-            numbers[bucket.low, bucket.high] = numbers[bucket.high, bucket.low] = number
-        block_counts = np.array([self.partitioning.count_of(node_type) for node_type in end_types])
+    def _sorted(
+        self, sampler: Sampler, reverse: bool, source: End, target: End, count: int, random: np.random.Generator
+    ) -> Iterator[tuple[int, Array]]:
+        """Draws `count` pairs, a few at a time. Yields a bucket's number, and pairs of its rows that do not last."""
         pieces = count // _PAIRS_AT_ONCE + 1
         starts, ends = np.empty((2, count // pieces), np.int32)
         sources, targets = (ends, starts) if reverse else (starts, ends)
         scratch = np.empty((2, len(starts)), np.int32)
-        bounds = np.empty(CELLS * (len(self.buckets) + 1) + 1, np.int32)
+        pairs = np.empty((len(starts), 2), np.int32)
+        bounds = np.empty(len(self.buckets) + 2, np.int32)
         seed, *piece_seeds = random.integers(2**62, size=1 + pieces).tolist()
-
-        found = []
-        room = np.empty((0, 2), np.int32)
         for piece, piece_seed in enumerate(piece_seeds):
-            if len(room) < len(starts):
-                room = np.empty((min(_PIECES_AT_ONCE, pieces) * len(starts), 2), np.int32)
             sampler.draw(seed, starts, ends, piece, pieces)
-            sort_into_cells(sources, targets, block_counts, numbers, piece_seed, scratch, room, bounds)
-            *cells, room = np.split(room, bounds[1:-CELLS])  # The next piece goes over the pairs that are dropped.
-            found.append(cells)
-        return [np.concatenate(cell) for cell in zip(*found, strict=True)]
+            sort_into_buckets(sources, targets, source, target, *self._meetings, piece_seed, scratch, pairs, bounds)
+            for number, (first, last) in enumerate(pairwise(bounds[:-1].tolist())):
+                yield number, pairs[first:last]
 
-    def _channels(
-        self, way: Way, bucket: Bucket, pairs: list[Array], negatives: list[Array], random: np.random.Generator
-    ) -> Iterator[Channel]:
-        """A channel for each of a bucket's cells that has pairs. Their places become rows of its table."""
-        layout = self.partitioning.layout(bucket)
-
-        def first_row(node_type: str, partition: int) -> int:
-            return int(layout[self.partitioning.block(node_type, partition)].start)
-
-        for listed, (source, target) in zip(pairs, product((bucket.low, bucket.high), repeat=2), strict=True):
-            listed[:, 0] += first_row(way.source_type, source)
-            listed[:, 1] += first_row(way.target_type, target)
-        lows = negatives[0][:, 1:] + first_row(way.target_type, bucket.low)
-        highs = negatives[-1][:, 1:] + first_row(way.target_type, bucket.high)
-        drawn = np.concatenate([lows, highs])
-        for listed in filter(len, pairs):
-            direction = way.channel.direction._replace(
-                sampler=Listed(listed),
-                reverse=False,
-                negatives=drawn if len(drawn) else listed[:, 1:].copy(),
-                firsts=np.zeros(2, np.int64),
-            )
-            crowding = _crowding(listed, random)
-            yield way.channel._replace(direction=direction, log_share=np.log(len(listed)), crowding=crowding)
+    @cached_property
+    def _meetings(self) -> tuple[Array, Array]:
+        """The `buckets` and the `sides` that `sort_into_buckets` takes."""
+        partitions = self.layout.partitioning.count
+        numbers = np.full((partitions, partitions), len(self.buckets), np.int32)
+        sides = np.zeros_like(numbers)
+        for number, (first, second) in enumerate(self.buckets):
+            numbers[first, second] = numbers[second, first] = number
+            sides[second, first] = 1
+        return numbers, sides
 
 
-def listed_count(channel: Channel) -> int:
-    """How many pairs a bucket's channel has."""
-    assert isinstance(channel.direction.sampler, Listed)
-    return len(channel.direction.sampler.pairs)
+def _listed(record: Record, pairs: Array, negatives: Array, random: np.random.Generator) -> Listed:
+    """If a bucket got no negatives, its targets stand in for them."""
+    return Listed(record, pairs, negatives if len(negatives) else pairs[:, TARGET].copy(), _crowding(pairs, random))
 
 
 def _crowding(pairs: Array, random: np.random.Generator) -> float:

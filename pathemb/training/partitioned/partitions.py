@@ -5,9 +5,12 @@ hash of the group's number says which. So the partitions are of one size, any or
 them, and finding a node takes arithmetic and no table.
 """
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import accumulate
+from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse.csgraph import maximum_bipartite_matching
@@ -27,12 +30,16 @@ class Block:
     partition: int
 
 
-@dataclass(frozen=True)
-class Bucket:
-    """Two partitions that are trained together, the lower one first."""
+class Bucket(NamedTuple):
+    """Two partitions that are trained together, in the order in which they lie in their table."""
 
-    low: int
-    high: int
+    first: int
+    second: int
+
+    def after(self, before: "Bucket") -> "Bucket":
+        """In the order in which the partition that it shares with the bucket `before` keeps its side."""
+        stays = self.first == before.first or self.second == before.second
+        return self if stays else Bucket(self.second, self.first)
 
 
 @dataclass(frozen=True)
@@ -52,10 +59,6 @@ class Partitioning:
     @property
     def blocks(self) -> list[Block]:
         return [block for node_type in self.sizes for block in self.blocks_of(node_type)]
-
-    def block(self, node_type: str, partition: int) -> Block:
-        """The block of a type that comes with a partition."""
-        return Block(node_type, partition % self.count_of(node_type))
 
     def length(self, block: Block) -> int:
         """How many nodes a block has."""
@@ -89,24 +92,62 @@ class Partitioning:
     def buckets(self, turn: int) -> list[Bucket]:
         """A turn's buckets have each partition once. In ``count - 1`` turns, every two partitions meet."""
         turns = tournament(self.count // 2)
-        return [Bucket(min(pair), max(pair)) for pair in turns[turn % len(turns)].tolist()]
+        return [Bucket(*pair) for pair in turns[turn % len(turns)].tolist()]
 
     def seated(self, turns: range) -> list[list[Bucket]]:
         """The buckets of some turns, in an order in which each seat keeps one of its two partitions for the next."""
         seated = [self.buckets(turns[0])]
         for turn in turns[1:]:
             buckets = self.buckets(turn)
-            kept = [[len({old.low, old.high} & {new.low, new.high}) for new in buckets] for old in seated[-1]]
+            kept = [[len(set(old) & set(new)) for new in buckets] for old in seated[-1]]
             order = maximum_bipartite_matching(Matrix(kept), perm_type="column")
-            seated.append([buckets[number] for number in order])
+            seated.append([buckets[number].after(old) for number, old in zip(order, seated[-1], strict=True)])
         return seated
 
-    def layout(self, bucket: Bucket) -> dict[Block, slice]:
-        """The rows of each of a bucket's blocks in its table."""
-        blocks = [self.block(name, partition) for name in self.sizes for partition in (bucket.low, bucket.high)]
-        layout = {}
-        start = 0
-        for block in dict.fromkeys(blocks):
-            layout[block] = slice(start, start + self.length(block))
-            start = layout[block].stop
-        return layout
+
+@dataclass(frozen=True)
+class BucketLayout:
+    """The rows of a bucket's table: its first partition, its second one, and then the small types.
+
+    Every partition has the same rows for a type, so it is one array wherever it goes. A block may leave one unused.
+    """
+
+    partitioning: Partitioning
+
+    @cached_property
+    def large_types(self) -> list[str]:
+        return [name for name in self.partitioning.sizes if self.partitioning.count_of(name) > 1]
+
+    @cached_property
+    def small_blocks(self) -> list[Block]:
+        return [Block(name, 0) for name in self.partitioning.sizes if name not in self.large_types]
+
+    @cached_property
+    def partition_length(self) -> int:
+        return sum(map(self._longest_block, self.large_types))
+
+    @cached_property
+    def small_length(self) -> int:
+        return sum(map(self.partitioning.length, self.small_blocks))
+
+    def blocks_in(self, partition: int) -> list[Block]:
+        return [Block(name, partition) for name in self.large_types]
+
+    def rows(self, block: Block) -> slice:
+        """Where a block lies in its partition, or among the small types."""
+        first = self._first_row(block.node_type)
+        return slice(first, first + self.partitioning.length(block))
+
+    def end(self, node_type: str) -> kernels.End:
+        first = self._first_row(node_type)
+        if node_type in self.large_types:
+            return kernels.End(self.partitioning.count, first, self.partition_length)
+        return kernels.End(1, 2 * self.partition_length + first, 0)
+
+    def _first_row(self, node_type: str) -> int:
+        is_large = node_type in self.large_types
+        alike = self.large_types if is_large else [block.node_type for block in self.small_blocks]
+        return sum(map(self._longest_block, alike[: alike.index(node_type)]))
+
+    def _longest_block(self, node_type: str) -> int:
+        return math.ceil(self.partitioning.sizes[node_type] / self.partitioning.count_of(node_type))

@@ -23,7 +23,7 @@ from pathemb.threads import Job, ThreadPool
 from pathemb.training.objectives.base import Chunk, Pacing
 from pathemb.training.objectives.ranking import TASK_LOSS
 from pathemb.training.objectives.softmax import SoftmaxObjective
-from pathemb.training.partitioned.cluster import Cluster, Lazy
+from pathemb.training.partitioned.cluster import Cluster, Lazy, places
 from pathemb.training.partitioned.excerpts import Excerpt, Slice, WholeTask
 from pathemb.training.partitioned.folder import map_array
 from pathemb.training.partitioned.rows import RowFile, merged, summed
@@ -105,15 +105,15 @@ class ClusterSoftmax(SoftmaxObjective):
         """All of a round but the writing. Returns its lessons and notes. There are as many partitions as slices."""
         cluster = self._cluster
         count = len(slices)
-        places = [(number + 0.5) / count for number in range(count)]
+        seats = places(count)
         listed = cluster.submit(list, [cluster.submit(steps.list_rows, part) for part in slices])
         hands = []
-        for partition, place in enumerate(places):
+        for partition, place in enumerate(seats):
             hands.append(cluster.parts_of(cluster.submit(steps.hand_out, partition, listed, place=place), count))
 
         lessons = []
         shares = []
-        for number, place in enumerate(places):
+        for number, place in enumerate(seats):
             trained = cluster.submit(steps.train_slice, slices[number], [each[number] for each in hands], place=place)
             lesson, *own_shares = cluster.parts_of(trained, 1 + count)
             lessons.append(lesson)
@@ -123,7 +123,7 @@ class ClusterSoftmax(SoftmaxObjective):
         for partition, name in product(range(count), steps.partitioned):
             note = Note(name, self._scratch.new_path(".npy"), self._scratch.new_path(".npy"))
             changes = [each[partition] for each in shares]
-            notes.append(cluster.submit(steps.note_rows, note, changes, place=places[partition]))
+            notes.append(cluster.submit(steps.note_rows, note, changes, place=seats[partition]))
         return lessons, notes
 
     def _slices_of(self, chunk: Chunk) -> list[Slice]:
