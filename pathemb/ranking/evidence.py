@@ -186,4 +186,5 @@ class Walks:
                 recency = values_at(compact(self._own @ stored), rows)
                 recency[recency == 0] = 1  # A target that came with the question is as recent as can be.
         each_own_row = compact(sparse.eye_array(count))
-        return frontier_of(each_own_row), rows_as_edges(rows, recency, step.entering)
+        edges = rows_as_edges(rows, recency, step.entering, follows_latest=step.question.follows_latest)
+        return frontier_of(each_own_row), edges

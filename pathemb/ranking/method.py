@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from pathemb.arrays import Array
 from pathemb.ranking.blend import Blend
+from pathemb.ranking.mixture import Mixture
 
 VECTORS = "vectors"
 BLENDED = "vectors and evidence"
@@ -23,4 +24,4 @@ class Method:
 
     for_new: Choice
     for_known: Choice
-    blend: Blend | None
+    blend: Blend | Mixture | None

@@ -89,7 +89,8 @@ class Step:
 
     @cached
     def edges(self) -> Edges:
-        return damped_edges(in_units(self.matrix, self.unit), self.recency, self.entering, FANOUT)
+        matrix = in_units(self.matrix, self.unit)
+        return damped_edges(matrix, self.recency, self.entering, FANOUT, follows_latest=self.question.follows_latest)
 
 
 Path: TypeAlias = tuple[Step, ...]

@@ -38,6 +38,7 @@ from pathemb.ranking.explain import reasons
 from pathemb.ranking.index import ExactIndex
 from pathemb.ranking.linear_blend import LinearBlend, LinearScorer
 from pathemb.ranking.method import BLENDED, VECTORS, Method
+from pathemb.ranking.mixture import Mixture, forecasts_groups
 from pathemb.ranking.overlaps import Overlaps
 from pathemb.ranking.paths import Path
 from pathemb.ranking.queries import QueryEncoder, Scoring
@@ -115,7 +116,15 @@ class Ranker:
     @cached_property
     def evidence(self) -> Evidence:
         has_profiles = self.task.features and not self.question.is_within_type
-        return Evidence(self.question, self._overlaps if has_profiles else None)
+        question = replace(self.question, follows_latest=True) if self.blends_by_mixture else self.question
+        return Evidence(question, self._overlaps if has_profiles else None)
+
+    @property
+    def blends_by_mixture(self) -> bool:
+        """Whether its blend is a `Mixture`, or would be one if it were fitted now."""
+        if isinstance(self.method, Method) and self.method.blend:
+            return isinstance(self.method.blend, Mixture)
+        return forecasts_groups(self.question)
 
     @cached_property
     def baselines(self) -> Baselines:

@@ -10,12 +10,14 @@ from pathemb.kernels.walks import MEASURES
 from pathemb.ranking.blend import Blend
 from pathemb.ranking.evidence import Evidence, Walks
 from pathemb.ranking.index import ExactIndex
+from pathemb.ranking.mixture import VECTOR_CLOSENESS, Mixture
 from pathemb.ranking.paths import Path
 from pathemb.tasks.exclusions import Exclusions
 from pathemb.tasks.task import Task
 from pathemb.threads import ThreadPool
 
 _NUDGE = 0.1
+_VECTOR_SPREAD = 4
 
 
 class Scorer(Protocol):
@@ -61,7 +63,7 @@ class SignalFinder:
         nominees = self._walks.nominees(paths, exclusions.within(self.vectors.index.is_findable), size)
         return compact(ones_like(by_vectors) + ones_like(nominees))
 
-    def named_signals(self, pairs: Matrix, is_listed: Array) -> dict[str, Array]:
+    def named_signals(self, pairs: Matrix, is_listed: Array, *, for_mixture: bool) -> dict[str, Array]:
         """By name, the signals beside the measures of the paths."""
         scores = self.vectors.logits(pairs, is_listed)
         bias = self.vectors.index.bias[pairs.indices]
@@ -69,6 +71,8 @@ class SignalFinder:
         rows = row_numbers(pairs)
         best = np.zeros(pairs.shape[0], np.float32)
         np.maximum.at(best, rows[is_listed], scores[is_listed])
+        if for_mixture:
+            return {VECTOR_CLOSENESS: np.exp(np.minimum(scores - best[rows], 0) / _VECTOR_SPREAD)}
         of_vectors = {
             "vector score": scores,
             "vector score without bias": scores - np.nan_to_num(bias, neginf=0),
@@ -88,9 +92,9 @@ class SignalFinder:
 
 
 class BlendScorer:
-    """The blend's network over those signals."""
+    """A blend of those signals."""
 
-    def __init__(self, finder: SignalFinder, blend: Blend) -> None:
+    def __init__(self, finder: SignalFinder, blend: Blend | Mixture) -> None:
         self._finder = finder
         self._blend = blend
 
@@ -98,7 +102,7 @@ class BlendScorer:
         return self._finder.shortlist(exclusions, size)
 
     def logits(self, pairs: Matrix, is_listed: Array) -> Array:
-        named = self._finder.named_signals(pairs, is_listed)
+        named = self._finder.named_signals(pairs, is_listed, for_mixture=isinstance(self._blend, Mixture))
         return self._blend.logits(self._finder.signals(pairs, is_listed, named, self._blend.signals))
 
 

@@ -20,9 +20,9 @@ def end_damping(matrix: Matrix, unit: np.float32) -> Array:
     return np.asarray(np.where(arriving > 0, arriving, 1) ** -_DAMPING, np.float32)
 
 
-def damped_edges(matrix: Matrix, recency: Array | None, entering: Array, fanout: int) -> Edges:
+def damped_edges(matrix: Matrix, recency: Array | None, entering: Array, fanout: int, *, follows_latest: bool) -> Edges:
     """A matrix's edges. A hub keeps the `fanout` that weigh most, but is damped as the hub that it is."""
-    edges = rows_as_edges(matrix, recency, entering)
+    edges = rows_as_edges(matrix, recency, entering, follows_latest=follows_latest)
 
     def worth(cells: slice) -> Array:
         """Of edges that are otherwise alike, those to the nodes with fewest edges say most."""
@@ -58,13 +58,16 @@ def in_units(matrix: Matrix, unit: np.float32) -> Matrix:
     return with_data(matrix, np.clip(weights, 1 / _WIDEST, _WIDEST, out=weights))
 
 
-def rows_as_edges(matrix: Matrix, recency: Array | None, entering: Array) -> Edges:
-    """All the edges of a matrix, with a given damping at their ends."""
+def rows_as_edges(matrix: Matrix, recency: Array | None, entering: Array, *, follows_latest: bool) -> Edges:
+    """All the edges of a matrix, with a given damping at their ends. See `Question` for `follows_latest`."""
     shares = reciprocal(row_sums(matrix))
-    recent_shares = shares if recency is None else reciprocal(row_sums(matrix, matrix.data * recency**2))
-    calming = np.sqrt(recent_shares)
-    recency = _NO_VALUES if recency is None else recency
-    return Edges(matrix.indptr, matrix.indices, matrix.data, recency, shares, calming, shares**_DAMPING, entering)
+    leaving = shares**_DAMPING
+    if recency is None:
+        return Edges(matrix.indptr, matrix.indices, matrix.data, _NO_VALUES, shares, np.sqrt(shares), leaving, entering)
+    if follows_latest:
+        shares = reciprocal(row_sums(matrix, matrix.data * recency))
+    calming = np.sqrt(reciprocal(row_sums(matrix, matrix.data * recency**2)))
+    return Edges(matrix.indptr, matrix.indices, matrix.data, recency, shares, calming, leaving, entering)
 
 
 def plain_edges(matrix: Matrix, scales: Array | None = None) -> Edges:

@@ -40,6 +40,7 @@ class Question:
         features: The hops that describe an item, and that a new item would have.
         item_order: Where the graph has no times, a number for each item that is thought to grow with time.
         built: The question's task, if that is at hand, so that its matrices need not be made again.
+        follows_latest: Whether a walk chooses among a node's edges by their recency, instead of fading along old ones.
     """
 
     graph: Graph
@@ -47,6 +48,7 @@ class Question:
     features: Hops
     item_order: Array | None = None
     built: Task | None = None
+    follows_latest: bool = False
 
     @property
     def item_type(self) -> str:

@@ -22,12 +22,14 @@ from pathemb.arrays import (
 from pathemb.kernels.blend import pack_signals
 from pathemb.kernels.walks import MEASURES
 from pathemb.ranking.blend import Blend
+from pathemb.ranking.mixture import Mixture
 from pathemb.ranking.paths import name_of
 from pathemb.ranking.ranker import SHORTLIST, USUAL, Ranker, in_batches, stacked, with_added
 from pathemb.ranking.scorers import SignalFinder
 from pathemb.tasks.split import Split
 from pathemb.threads import ThreadPool
-from pathemb.training.blend_fitting import FOLDS, Weights, fit_network, standardised
+from pathemb.training.blend_fitting import FOLDS, fit_network, standardised
+from pathemb.training.mixture_fitting import fit_mixture
 
 _RANDOM_TARGETS = 16
 _PAIRS_EACH = 1500  # Keeps batches so small that their signals stay in the cache.
@@ -65,8 +67,8 @@ class _Batch:
     names: tuple[str, ...]
 
 
-def fit_blend(ranker: Ranker, split: Split, by_vectors: Matrix, threads: ThreadPool) -> tuple[Blend, Matrix]:
-    """The blend, and the logits of each asked item's shortlist from a network that was fitted without that item.
+def fit_blend(ranker: Ranker, split: Split, by_vectors: Matrix, threads: ThreadPool) -> tuple[Blend | Mixture, Matrix]:
+    """The blend, and the logits of each asked item's shortlist from a part of it that was fitted without that item.
 
     `by_vectors` has the vectors' part of each shortlist.
     """
@@ -80,7 +82,7 @@ def fit_blend(ranker: Ranker, split: Split, by_vectors: Matrix, threads: ThreadP
         finder = SignalFinder(ranker.vector_scorer(items, threads), ranker.evidence, paths, items)
         listed = finder.with_nominees(compact(by_vectors[rows]), USUAL.exclusions(ranker.question, items), SHORTLIST)
         pairs, is_listed = with_added(listed, compact(added[rows]))
-        named = finder.named_signals(pairs, is_listed)
+        named = finder.named_signals(pairs, is_listed, for_mixture=ranker.blends_by_mixture)
         labelled = with_data(pairs, values_at(compact(split.answers[rows]), pairs))
         first_row = signals.add(finder.signals(pairs, is_listed, named, tuple(named)))
         return _Batch(labelled, is_listed, first_row, tuple(named))
@@ -103,9 +105,15 @@ def fit_blend(ranker: Ranker, split: Split, by_vectors: Matrix, threads: ThreadP
     lists = standardised(starts, ends, signals.packed, wanted, is_used)
     folds = split.task.items.find(split.asked.items)  # An item that is asked about twice lies in one fold.
     folds = np.unique(folds, return_inverse=True)[1] % FOLDS
-    doubt = _DOUBT_OF_GROUPS if len(ranker.question.path) > 1 else 1
-    weights, logits = fit_network(lists, folds, doubt, ranker.settings.seed, threads)
-    blend = Blend(tuple(name_of(paths[number]) for number in live), names, *_only(weights, columns))
+    path_names = tuple(name_of(paths[number]) for number in live)
+    blend: Blend | Mixture
+    if ranker.blends_by_mixture:
+        weights, logits = fit_mixture(lists, folds, threads)
+        blend = Mixture(path_names, names, _only(weights, columns))
+    else:
+        doubt = _DOUBT_OF_GROUPS if len(ranker.question.path) > 1 else 1
+        (linear, hidden, output), logits = fit_network(lists, folds, doubt, ranker.settings.seed, threads)
+        blend = Blend(path_names, names, _only(linear, columns), _only(hidden, columns), output)
     return blend, keep_cells(with_data(labelled, logits[rows]), is_listed)
 
 
@@ -134,13 +142,9 @@ def _live_paths(of_answers: Array, count: int) -> Array:
     return np.flatnonzero(np.count_nonzero(overlaps, axis=0) >= _LEAST_REACHED)
 
 
-def _only(weights: Weights, columns: Array) -> Weights:
+def _only(weights: Array, columns: Array) -> Array:
     """The weights of some signals, then zeros, and last those of the one that is always 1."""
-
-    def chosen(values: Array) -> Array:
-        kept = np.zeros((width_of(len(columns) + 1), *values.shape[1:]), np.float32)
-        kept[: len(columns)] = values[columns]
-        kept[-1] = values[-1]
-        return kept
-
-    return Weights(chosen(weights.linear), chosen(weights.hidden), weights.output)
+    kept = np.zeros((width_of(len(columns) + 1), *weights.shape[1:]), np.float32)
+    kept[: len(columns)] = weights[columns]
+    kept[-1] = weights[-1]
+    return kept
