@@ -47,7 +47,8 @@ def dense_walk(path, item):
         recency = 1 if step.recency is None else with_data(step.matrix, step.recency).toarray()
         leaving = np.maximum(edges.sum(axis=1, keepdims=True), 1e-9)
         entering = np.maximum(edges.sum(axis=0), 1e-9)
-        chance = chance @ (edges * recency / leaving)
+        choices = (edges * recency).sum(axis=1, keepdims=True) + 1e-9 if step.question.follows_latest else leaving
+        chance = chance @ (edges * recency / choices)
         overlap = overlap @ (edges / (leaving * entering) ** 0.25)
         if number < len(path) and step.end == path[0].start:
             chance[item] = overlap[item] = 0
@@ -55,10 +56,11 @@ def dense_walk(path, item):
 
 
 @pytest.mark.parametrize("predict", ["Paper-Author", "Paper-Paper", "Author-Paper-Author"])
-def test_walks_within_the_beam_are_exact(predict, monkeypatch):
+@pytest.mark.parametrize("follows_latest", [False, True])
+def test_walks_within_the_beam_are_exact(predict, follows_latest, monkeypatch):
     monkeypatch.setattr(evidence_module, "BEAM", 1000)
     question = ask(pathemb.load("demo://120", **DEMO), predict, None)
-    evidence = Evidence(question)
+    evidence = Evidence(replace(question, follows_latest=follows_latest))
     paths = evidence.schema.paths()
     item = 20
     found = measured(evidence, question.task().take(np.array([item])), paths)[0]
@@ -173,18 +175,22 @@ def test_the_gradient_of_the_blend():
     assert_gradient(loss, (linear, hidden, output), (found.linear, from_tiles(found.hidden, 32), found.output))
 
 
-def fitted(signals, true_places, doubt=1):
-    """The blend, and the logits that it reports, for lists of equal length."""
+def lists_of(signals, true_places):
+    """For signals by item, pair and column."""
     items, length, width = signals.shape
     signals[..., -1] = 1
     packed = np.empty((items * length, width), np.int16)
     pack_signals(signals.reshape(-1, width), packed)
     starts = np.arange(items) * length
     wanted = np.eye(length, dtype="f4")[true_places].ravel()
-    lists = standardised(starts, starts + length, packed, wanted, np.ones(width, bool))
+    return standardised(starts, starts + length, packed, wanted, np.ones(width, bool))
+
+
+def fitted(signals, true_places):
+    """The blend, and the logits that it reports."""
     with ThreadPool(2) as threads:
-        weights, logits = fit_network(lists, np.arange(items) % FOLDS, doubt, 0, threads)
-    return Blend((), (), *weights), logits.reshape(items, length)
+        weights, logits = fit_network(lists_of(signals, true_places), np.arange(len(signals)) % FOLDS, 1, 0, threads)
+    return Blend((), (), *weights), logits.reshape(len(signals), -1)
 
 
 def test_the_blend_learns_what_no_linear_sum_can():

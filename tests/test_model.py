@@ -37,10 +37,12 @@ def test_files_of_format_1_still_open():
     assert contents(graph) == contents(model.graph)
 
 
-def test_a_link_model_of_format_2_ranks_as_when_it_was_saved():
-    model = Model.load(STORED / "2-links.pathemb")
-    ranking = model.predict(model.items(keys=["P1900", "P1950"]), 3).select("item", "target", "score")
-    assert_frame_equal(ranking, pl.read_csv(STORED / "2-links.csv"), check_dtypes=False, abs_tol=1e-3)
+@pytest.mark.parametrize("name", ["2-links", "2-teams", "3-teams"])
+def test_a_stored_link_model_ranks_as_when_it_was_saved(name):
+    model = Model.load(STORED / f"{name}.pathemb")
+    expected = pl.read_csv(STORED / f"{name}.csv")
+    ranking = model.predict(model.items(keys=expected["item"].unique(maintain_order=True).to_list()), 3)
+    assert_frame_equal(ranking.select(expected.columns), expected, check_dtypes=False, abs_tol=1e-3)
 
 
 def test_a_label_model_of_format_2_classifies_as_when_it_was_saved():
@@ -67,7 +69,7 @@ def test_a_newer_or_foreign_file_is_refused_by_name(model, monkeypatch):
         model.save("newer")
     Path("foreign").write_text("hello")
     for name, message in (
-        ("newer", "newer is in format 3, from a newer"),
+        ("newer", "newer is in format 4, from a newer"),
         ("foreign", "not a pathemb file"),
         ("gone", "Cannot read gone"),
     ):

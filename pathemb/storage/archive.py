@@ -22,7 +22,7 @@ from pathemb.arrays import Array, aligned
 from pathemb.errors import PathembError
 from pathemb.storage.files import FilePath, replacing
 
-FORMAT = 2
+FORMAT = 3
 LARGEST_COPY = 128 << 20  # A larger file is mapped into memory instead, except where that would lock it.
 _MAGIC = b"\x89pathemb\r\n\x1a\n"
 _FOOTER = struct.Struct("<QQQ")
