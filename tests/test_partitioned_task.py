@@ -13,8 +13,9 @@ from pathemb import PathembError
 from pathemb.settings import Settings
 from pathemb.training.defaults import resolve
 from pathemb.training.partitioned import rows, sizing
+from pathemb.training.partitioned.copies import Copy, merged, summed
 from pathemb.training.partitioned.excerpts import Slice
-from pathemb.training.partitioned.rows import Change, RowFile, merged
+from pathemb.training.partitioned.rows import RowFile
 from tests.clusters import killing_a_worker, stop_at
 from tests.graphs import build, help_desk, write_folder
 from tests.shops import shop, taste
@@ -49,23 +50,26 @@ def test_the_slices_of_a_pass_have_each_item_once_and_differ_between_passes():
 
 
 def test_merging_adds_unrelated_steps_and_averages_like_ones():
-    one = Change(np.array([1, 4, 7]), np.array([[1, 0], [2, 0], [5, 5]], np.float32))
-    other = Change(np.array([1, 4, 9]), np.array([[0, 3], [2, 0], [0, 1]], np.float32))
-    found = merged([one, other])
-    assert found.rows.tolist() == [1, 4, 7, 9]
-    assert found.steps.tolist() == [[1, 3], [2, 0], [5, 5], [0, 1]]
+    start = np.full((5, 2), 10, np.float32)  # The rows from 2 on.
+    one = Copy(np.array([1, 2, 3, 4]), 10 + np.array([[9, 9], [1, 0], [2, 0], [5, 5]], np.float32))
+    other = Copy(np.array([2, 3, 6, 7]), 10 + np.array([[0, 3], [2, 0], [0, 1], [9, 9]], np.float32))
+    assert (merged(start, [one, other], first=2) - 10).tolist() == [[1, 3], [2, 0], [5, 5], [0, 0], [0, 1]]
+    assert (summed(start, [one, other]) - 10).tolist() == [[0, 0], [9, 9], [1, 3], [4, 0], [5, 5]]
 
 
 def test_rows_of_a_file_are_read_and_written_across_windows(tmp_path, monkeypatch):
     monkeypatch.setattr(rows, "BYTES_AT_ONCE", 1000)
+    monkeypatch.setattr(rows, "_STRETCH_BYTES", 640)
     file = RowFile(tmp_path / "rows", (500, 16))
     whole = file.create()
     expected = np.random.default_rng(0).random((500, 16), np.float32)
     whole[:] = expected
     some = np.array([0, 1, 14, 15, 16, 230, 499])
     assert np.array_equal(file.read(some), expected[some])
-    file.write(some, -expected[some])
-    expected[some] *= -1
+    stretches = file.stretches_with(some[2:], 5, 500)
+    assert stretches == [range(5, 15), range(15, 25), range(225, 235), range(495, 500)]
+    file.write_stretches(stretches, [-vectors for vectors in file.read_stretches(stretches)])
+    expected[np.concatenate(stretches)] *= -1
     assert np.array_equal(whole, expected)
 
 
@@ -90,12 +94,17 @@ def test_validation_chooses_and_scores_as_on_one_machine(client, bibliography):
 
 def test_small_slices_of_a_listed_task_learn_as_much(client, bibliography, monkeypatch):
     """Each slice lacks most of the nodes, so any row that is mistaken for another shows."""
-    monkeypatch.setattr("pathemb.training.partitioned.softmax.slicing", lambda *_: sizing.Slicing(3, 2))
+    monkeypatch.setattr("pathemb.training.partitioned.softmax.slicing", lambda *_: sizing.Slicing(2, 5))
     folder = write_folder(bibliography, "listed", test_items=400)
     settings = {"predict": None, "dim": 64}
     models = train(client, folder, **settings), pathemb.train(folder, **SMALL | settings)
     found, expected = (pathemb.evaluate(model, folder)["among"]["all"]["map@10"]["mean"] for model in models)
     assert found > 0.9 * expected > 0.1
+
+
+def test_rows_that_are_handed_out_are_those_that_a_slice_would_read(client, undisturbed, monkeypatch):
+    monkeypatch.setattr("pathemb.training.partitioned.softmax._MOST_READERS", 0)
+    assert np.array_equal(train(client, big_shop()).table, undisturbed.table)
 
 
 def test_a_slice_may_lack_items_with_two_targets(client):
@@ -111,9 +120,9 @@ def test_a_slice_may_lack_items_with_two_targets(client):
     assert [model.rank({"Tag": f"t{number}"}, 1)[0].key for number in range(20)] == [f"e{n}" for n in range(20)]
 
 
-@pytest.mark.parametrize("task_name", ["train_slice", "write_rows"])
+@pytest.mark.parametrize("task_name", ["train_slice", "draft_rows", "write_rows"])
 def test_a_killed_worker_costs_only_its_round_and_changes_nothing(client, undisturbed, tmp_path, task_name):
-    each_round = {"train_slice": 2, "write_rows": 4}[task_name]
+    each_round = {"train_slice": 2, "draft_rows": 4, "write_rows": 4}[task_name]
     with killing_a_worker(client, tmp_path, task_name, after=2 * each_round) as finished:
         model = train(client, big_shop())
     assert 6 * each_round < finished() <= 7 * each_round
@@ -212,7 +221,7 @@ def test_a_client_that_does_not_see_the_workers_writes_stops(client, monkeypatch
         """It writes its pages out, and never reads them again."""
         create(file)
         cache = np.memmap(file.path, np.float32, "c", shape=file.shape)
-        cache.flush = lambda: file.write(np.arange(len(cache)), cache)
+        cache.flush = lambda: file.write_stretches([range(len(cache))], [cache])
         return cache
 
     monkeypatch.setattr(RowFile, "create", stale)

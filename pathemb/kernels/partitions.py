@@ -1,4 +1,4 @@
-"""Finding the partition of a node, and the bucket of a pair."""
+"""For a cluster: the partition of a node, the bucket of a pair, and the steps that copies of a row have taken."""
 
 from typing import NamedTuple
 
@@ -96,3 +96,16 @@ def sort_into_buckets(
     for n in range(len(places)):
         pairs[np.uint64(places[n]), 0] = sources[n]
         pairs[np.uint64(places[n]), 1] = targets[n]
+
+
+@kernel
+def add_steps(start: Array, rows: Array, trained: Array, total: Array, squares: Array) -> None:
+    """Adds up the steps from some `rows` of `start` to their `trained` copies, and their squared lengths."""
+    for n in range(len(rows)):
+        row = np.uint64(rows[n])
+        square = np.float32(0)
+        for column in range(start.shape[1]):
+            step = trained[n, column] - start[row, column]
+            total[row, column] += step
+            square += step * step
+        squares[row] += square

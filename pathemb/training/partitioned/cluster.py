@@ -88,7 +88,9 @@ class Cluster:
 
     def parts_of(self, result: Lazy, count: int) -> list[Lazy]:
         """The first parts of a task's result. They are taken out at once, before Dask would spill or move it whole."""
-        return list(self._client.map(getitem, [result] * count, range(count), pure=False, priority=1))
+        # Dask spreads many tasks that share a few inputs over the workers, unless they name some.
+        wish = {"workers": self._addresses, "allow_other_workers": True} if self._addresses else {}
+        return list(self._client.map(getitem, [result] * count, range(count), pure=False, priority=1, **wish))
 
     def compute(self, *results: Any) -> Any:
         """Waits for some results, each of which is lazy or a list of lazy ones."""

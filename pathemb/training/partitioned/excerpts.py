@@ -1,7 +1,7 @@
 """The ordinary objective, on a slice of a task's items and only the rows that these touch."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -16,7 +16,6 @@ from pathemb.threads import ThreadPool
 from pathemb.training.objectives.base import Chunk
 from pathemb.training.objectives.ranking import TASK_LOSS
 from pathemb.training.objectives.softmax import BATCH, SoftmaxObjective
-from pathemb.training.partitioned.rows import union
 from pathemb.training.sampling.paths import alias_table
 
 _POOL_STREAM = 2
@@ -130,13 +129,13 @@ class Excerpt:
     def _touched_nodes(self) -> dict[str, Array]:
         """By type, those that the items link to, and the pool."""
         whole = self._whole
-        touched: dict[str, list[Array]] = {node_type: [self._pool[:0]] for node_type in whole.sizes}
+        touched: dict[str, list[Array]] = {node_type: [] for node_type in whole.sizes}
         touched[whole.target_type] += [self._pool, columns_of(whole.labels, self._items)]
         for node_type, matrix in whole.features.items():
             touched[node_type].append(columns_of(matrix, self._items))
         if whole.own is not None:
             touched[str(whole.item_type)].append(columns_of(whole.own, self._items))
-        return {node_type: union(parts) for node_type, parts in touched.items()}
+        return {node_type: union(parts, whole.sizes[node_type]) for node_type, parts in touched.items()}
 
     def _task(self) -> Task:
         whole = self._whole
@@ -155,5 +154,14 @@ class Excerpt:
         """The items' rows of a matrix, with a column for each touched node."""
         rows = matrix[self._items]
         nodes = self._nodes[node_type]
-        columns = np.searchsorted(nodes, rows.indices)
-        return as_csr(rows.data, columns, rows.indptr, len(nodes))
+        columns = np.empty(matrix.shape[1], np.int32)
+        columns[nodes] = np.arange(len(nodes))
+        return as_csr(rows.data, columns[rows.indices], rows.indptr, len(nodes))
+
+
+def union(parts: Sequence[Array], size: int) -> Array:
+    """The distinct numbers of all parts, in rising order. All are below `size`."""
+    is_present = np.zeros(size, bool)
+    for part in parts:
+        is_present[part] = True
+    return np.flatnonzero(is_present)

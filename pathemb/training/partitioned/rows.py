@@ -1,17 +1,19 @@
-"""Vectors in a file that all machines share, and the merging of several workers' changes to them."""
+"""Vectors in a file that all machines share."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from pathemb.arrays import Array, reciprocal
+from pathemb.arrays import Array
 from pathemb.errors import PathembError
 from pathemb.storage.scratch import BYTES_AT_ONCE, reserve
 
 Mapped: TypeAlias = np.memmap[Any, np.dtype[np.float32]]
+
+_STRETCH_BYTES = 1 << 20  # It stays in the processor's cache.
 
 
 @dataclass(frozen=True)
@@ -36,74 +38,45 @@ class RowFile:
             ) from error
         return np.memmap(self.path, np.float32, "r+", shape=self.shape)
 
-    def read(self, rows: Array) -> Array:
-        """Some `rows`, which are in rising order."""
-        out = np.empty((len(rows), self.shape[1]), np.float32)
-        for window, places, part in self._windows(rows, "r"):
-            window.take(places, axis=0, out=out[part], mode="clip")  # The default mode would copy them twice.
-        return out
+    def read(self, rows: Array, out: Array | None = None) -> Array:
+        """Some `rows`, which are in rising order.
 
-    def write(self, rows: Array, vectors: Array) -> None:
-        """Replaces some `rows`, which are in rising order."""
-        for window, places, part in self._windows(rows, "r+"):
-            window[places] = vectors[part]
-            window.flush()
-
-    def refresh(self) -> None:
-        """Has a network file system drop what this machine has cached, if another has written since."""
-        with self.path.open("rb") as file:
-            file.read(1)
-
-    def _windows(self, rows: Array, mode: Literal["r", "r+"]) -> Iterator[tuple[Mapped, Array, slice]]:
-        """Maps a stretch of the file at a time, since Dask counts mapped pages against a worker's limit.
-
-        With each stretch come the places of some of the `rows` in it, and which of the `rows` those are.
+        It maps a stretch of the file at a time, since Dask counts mapped pages against a worker's limit.
         """
+        out = np.empty((len(rows), self.shape[1]), np.float32) if out is None else out
         length = max(BYTES_AT_ONCE // self._row_bytes, 1)
         start = 0
         while start < len(rows):
             first = int(rows[start])
             end = int(np.searchsorted(rows, first + length))
             shape = int(rows[end - 1]) + 1 - first, self.shape[1]
-            window = np.memmap(self.path, np.float32, mode, first * self._row_bytes, shape)
-            yield window, rows[start:end] - first, slice(start, end)
+            window = np.memmap(self.path, np.float32, "r", first * self._row_bytes, shape)
+            window.take(rows[start:end] - first, axis=0, out=out[start:end], mode="clip")  # Or it copies them twice.
             start = end
+        return out
 
+    def stretches_with(self, rows: Array, first: int, last: int) -> list[range]:
+        """Cuts the file from `first` up to `last` into short stretches, and returns those that have some of `rows`."""
+        length = max(_STRETCH_BYTES // self._row_bytes, 1)
+        starts = first + length * np.flatnonzero(np.bincount((rows - first) // length))
+        return [range(start, min(start + length, last)) for start in starts.tolist()]
 
-class Change(NamedTuple):
-    """What to add to some `rows` of an array. They are in rising order, and each has a row of `steps`."""
+    def read_stretches(self, stretches: Iterable[range]) -> Iterator[Array]:
+        with self.path.open("rb") as file:
+            for stretch in stretches:
+                vectors = np.empty((len(stretch), self.shape[1]), np.float32)
+                file.seek(stretch.start * self._row_bytes)
+                file.readinto(vectors.data)
+                yield vectors
 
-    rows: Array
-    steps: Array
+    def write_stretches(self, stretches: Iterable[range], vectors: Iterable[Array]) -> None:
+        """Other machines see them once the file is closed."""
+        with self.path.open("r+b") as file:
+            for stretch, own in zip(stretches, vectors, strict=True):
+                file.seek(stretch.start * self._row_bytes)
+                file.write(own.data)
 
-
-def union(parts: Sequence[Array]) -> Array:
-    """The distinct numbers of all parts, in rising order. Sorting finds them several times faster than `np.unique`."""
-    numbers = np.sort(np.concatenate(parts))
-    return numbers[np.diff(numbers, prepend=-1) > 0]
-
-
-def summed(changes: Sequence[Change]) -> Change:
-    """The changes, one after another."""
-    rows = union([change.rows for change in changes])
-    steps = np.zeros((len(rows), changes[0].steps.shape[1]), np.float32)
-    for change in changes:
-        steps[np.searchsorted(rows, change.rows)] += change.steps
-    return Change(rows, steps)
-
-
-def merged(changes: Sequence[Change]) -> Change:
-    """One change from several that were found side by side, from the same start.
-
-    Steps in unrelated directions are different lessons, and add up. Steps in one direction are the same lesson, and
-    their sum would overshoot, so they give their mean. Adasum (Maleki et al., 2021) merges by the same idea.
-    """
-    total = summed(changes)
-    apart = summed([Change(change.rows, _squared_lengths(change.steps)) for change in changes]).steps
-    together = _squared_lengths(total.steps)
-    total.steps[:] *= np.minimum(apart * reciprocal(together), 1)
-    return total
-
-
-def _squared_lengths(steps: Array) -> Array:
-    return np.asarray(np.einsum("ij,ij->i", steps, steps)[:, None])
+    def refresh(self) -> None:
+        """Has a network file system drop what this machine has cached, if another has written since."""
+        with self.path.open("rb") as file:
+            file.read(1)

@@ -54,6 +54,13 @@ class Scratch:
         weakref.finalize(memory, _remove, file.path)
         return np.asarray(memory)
 
+    def new_draft(self, file: RowFile, user: object) -> RowFile:
+        """Another file of the same shape, which goes when its `user` does."""
+        draft = RowFile(self.new_path(".rows"), file.shape)
+        draft.create()
+        weakref.finalize(user, _remove, draft.path)
+        return draft
+
     def file_of(self, values: Array) -> RowFile | None:
         """The file of an array that `new_vectors` made, with all that has been written to it. Others have none."""
         for file, memory in self._mapped.items():
@@ -66,7 +73,7 @@ class Scratch:
         """A new file with a row for each of some numbers."""
         file = RowFile(self.new_path(".rows"), (len(values), 1))
         file.create()
-        file.write(np.arange(len(values)), values[:, None])
+        file.write_stretches([range(len(values))], [values])
         return file
 
 

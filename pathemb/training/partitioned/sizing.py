@@ -85,7 +85,7 @@ def estimate_cluster(graph: Graph, task: Task | None, settings: ResolvedSettings
         held = 2 * table + pairs + sum(_sampler_bytes(graph, settings))
     total = held / _RESIDENT_SHARE + _IDLE_BYTES
     worker = max(min(total, _USUAL_WORKER_BYTES), least)
-    copies = 3 if task else 2  # A task's checkpoint is a file of its own.
+    copies = 4 if task else 2  # A task's vectors have a draft, and its checkpoint is a file of its own.
     shared = copies * table + 16 * graph.edge_count
     return ClusterEstimate(math.ceil(total / worker), round(worker), round(least), shared)
 
@@ -115,9 +115,10 @@ def slicing(graph: Graph, task: Task, settings: ResolvedSettings, slots: int, sl
     """
     items = len(task.labelled)
     slices = min(slots, max(items // _LEAST_SLICE, 1), _MOST_PARTITIONS)
-    room = slot_bytes * _TASK_SHARE
-    if _slice_bytes(graph, task, settings, items / slices) <= room:
+    alone = _IDLE_BYTES + _task_matrix_bytes(task) + _slice_bytes(graph, task, settings, items / slices)
+    if alone <= slot_bytes * _RESIDENT_SHARE:  # No other slice's rows fill its memory.
         return Slicing(1, slices)
+    room = slot_bytes * _TASK_SHARE
     in_pass = math.ceil(_SLICE_COPIES * _item_bytes(task, settings) * items / room)
     in_round = math.ceil(_SLICE_COPIES * _task_vector_bytes(graph, task, settings) / room)
     slices = min(slots * math.ceil(min(in_round, in_pass) / slots), _MOST_PARTITIONS, items)
@@ -183,11 +184,14 @@ def _task_vector_bytes(graph: Graph, task: Task, settings: ResolvedSettings) -> 
     return 4 * width_of(settings.dim) * (graph.node_count + task.labels.shape[1])
 
 
-def _least_task_worker_bytes(graph: Graph, task: Task, settings: ResolvedSettings) -> float:
+def _task_matrix_bytes(task: Task) -> int:
     """A worker maps the task's matrices, and Dask counts their pages."""
+    return sum(map(_matrix_bytes, (task.labels, *task.features.values())))
+
+
+def _least_task_worker_bytes(graph: Graph, task: Task, settings: ResolvedSettings) -> float:
     training = _slice_bytes(graph, task, settings, BATCH)
-    matrices = sum(map(_matrix_bytes, (task.labels, *task.features.values())))
-    return max(training / _TASK_SHARE, (_IDLE_BYTES + max(training, matrices)) / _RESIDENT_SHARE)
+    return max(training / _TASK_SHARE, (_IDLE_BYTES + max(training, _task_matrix_bytes(task))) / _RESIDENT_SHARE)
 
 
 def _size(count: float) -> str:

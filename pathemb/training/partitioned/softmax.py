@@ -24,15 +24,16 @@ from pathemb.training.objectives.base import Chunk, Pacing
 from pathemb.training.objectives.ranking import TASK_LOSS
 from pathemb.training.objectives.softmax import SoftmaxObjective
 from pathemb.training.partitioned.cluster import Cluster, Lazy, places
+from pathemb.training.partitioned.copies import merged, summed
 from pathemb.training.partitioned.excerpts import Excerpt, Slice, WholeTask
-from pathemb.training.partitioned.folder import map_array
-from pathemb.training.partitioned.rows import RowFile, merged, summed
+from pathemb.training.partitioned.rows import RowFile
 from pathemb.training.partitioned.scratch import Scratch
 from pathemb.training.partitioned.sizing import slicing
-from pathemb.training.partitioned.steps import TABLE, Lesson, Note, Partitioned, Steps
+from pathemb.training.partitioned.steps import TABLE, Lesson, Partitioned, Steps
 from pathemb.training.trainer import uninterrupted
 
 _WHOLE_PAGES = 64  # So many rows fill whole pages of a file, so that no two machines write the same page.
+_MOST_READERS = 4  # Each slice that reads its own rows goes through all of the files.
 
 
 class ClusterSoftmax(SoftmaxObjective):
@@ -58,6 +59,7 @@ class ClusterSoftmax(SoftmaxObjective):
         self._cluster = cluster
         self._scratch = scratch
         self._nodes = graph.nodes
+        self._drafts: dict[str, RowFile] = {}
         super().__init__(graph, task, settings)
         self._worker_settings = settings.changed(threads=worker_threads)
         self._slicing = slicing(graph, task, settings, cluster.slots, cluster.slot_bytes)
@@ -74,19 +76,17 @@ class ClusterSoftmax(SoftmaxObjective):
     def train(self, table: Array, chunk: Chunk, threads: ThreadPool, spare: list[Job]) -> dict[str, float]:
         arrays = {TABLE: Parameter(table, "row"), **self.parameters}
         steps = self._steps(arrays)
-        lessons, notes = self._cluster.compute(*self._start_learning(steps, self._slices_of(chunk)))
-        notes = [note for note in notes if note]
+        lessons, drafts = self._cluster.compute(*self._start_learning(steps, self._slices_of(chunk)))
+        drafts = [drafted for drafted in drafts if drafted.stretches]
         with uninterrupted():
-            self._cluster.compute([self._cluster.submit(steps.write_rows, note) for note in notes])
+            self._cluster.compute([self._cluster.submit(steps.write_rows, drafted) for drafted in drafts])
             for name in steps.small:
                 _apply(arrays[name].values, name, lessons)
 
         for file in steps.small.values():
             file.path.unlink()
-        for note in notes:
-            _check_seen(arrays[note.name].values, steps.partitioned[note.name].file, note)
-            note.rows.unlink()
-            note.vectors.unlink()
+        for name, stretches in drafts:
+            _check_seen(arrays[name].values, steps.partitioned[name], stretches[0])
         return {TASK_LOSS: fmean(lesson.loss for lesson in lessons)}
 
     def _steps(self, arrays: Mapping[str, Parameter]) -> Steps:
@@ -96,20 +96,23 @@ class ClusterSoftmax(SoftmaxObjective):
         for name, each in arrays.items():
             if file := self._scratch.file_of(each.values):
                 bounds = _bounds(self._usual_places[each.one_for_each], self._slicing.slices_per_round, file.shape[0])
-                partitioned[name] = Partitioned(file, each.one_for_each, bounds)
+                if name not in self._drafts:
+                    self._drafts[name] = self._scratch.new_draft(file, self)
+                partitioned[name] = Partitioned(file, self._drafts[name], each.one_for_each, bounds)
             else:
                 small[name] = self._scratch.copy_to_file(each.values)
         return Steps(self._task_file, self._worker_settings, partitioned, small)
 
     def _start_learning(self, steps: Steps, slices: Sequence[Slice]) -> tuple[list[Lazy], list[Lazy]]:
-        """All of a round but the writing. Returns its lessons and notes. There are as many partitions as slices."""
+        """All of a round but the writing. Returns its lessons and drafts. There are as many partitions as slices."""
         cluster = self._cluster
         count = len(slices)
         seats = places(count)
-        listed = cluster.submit(list, [cluster.submit(steps.list_rows, part) for part in slices])
         hands = []
-        for partition, place in enumerate(seats):
-            hands.append(cluster.parts_of(cluster.submit(steps.hand_out, partition, listed, place=place), count))
+        if count > _MOST_READERS:
+            listed = cluster.submit(list, [cluster.submit(steps.list_rows, part) for part in slices])
+            for partition, place in enumerate(seats):
+                hands.append(cluster.parts_of(cluster.submit(steps.hand_out, partition, listed, place=place), count))
 
         lessons = []
         shares = []
@@ -119,12 +122,11 @@ class ClusterSoftmax(SoftmaxObjective):
             lessons.append(lesson)
             shares.append(own_shares)
 
-        notes = []
+        drafts = []
         for partition, name in product(range(count), steps.partitioned):
-            note = Note(name, self._scratch.new_path(".npy"), self._scratch.new_path(".npy"))
-            changes = [each[partition] for each in shares]
-            notes.append(cluster.submit(steps.note_rows, note, changes, place=seats[partition]))
-        return lessons, notes
+            copies = [each[partition] for each in shares]
+            drafts.append(cluster.submit(steps.draft_rows, name, partition, copies, place=seats[partition]))
+        return lessons, drafts
 
     def _slices_of(self, chunk: Chunk) -> list[Slice]:
         rounds, slices = self._slicing
@@ -172,10 +174,12 @@ def _bounds(rows: Array, partitions: int, size: int) -> Array:
     return np.array([0, *(inner // _WHOLE_PAGES * _WHOLE_PAGES), size])
 
 
-def _check_seen(mapped: Array, file: RowFile, note: Note) -> None:
+def _check_seen(mapped: Array, vectors: Partitioned, stretch: range) -> None:
     """A client that did not see the workers' rows would save the vectors that it started with."""
+    file = vectors.file
     file.refresh()
-    if not np.array_equal(mapped[map_array(note.rows)[:1]], map_array(note.vectors)[:1], equal_nan=True):
+    (drafted,) = vectors.draft.read_stretches([stretch])
+    if not np.array_equal(mapped[stretch.start : stretch.stop], drafted, equal_nan=True):
         raise PathembError(
             f"This machine does not see what the workers write to {file.path.parent}. Put the model (-o) on a file "
             "system that keeps its machines' caches in step."
@@ -184,7 +188,6 @@ def _check_seen(mapped: Array, file: RowFile, note: Note) -> None:
 
 def _apply(values: Array, name: str, lessons: Sequence[Lesson]) -> None:
     """Adagrad's sums of squares count every step, whatever its direction."""
-    changes = [lesson.changes[name] for lesson in lessons if name in lesson.changes]
-    if changes:
-        rows, steps = summed(changes) if name.endswith("squares") else merged(changes)
-        values[rows] += steps[:, 0]
+    copies = [lesson.copies[name] for lesson in lessons if name in lesson.copies]
+    combined = summed if name.endswith("squares") else merged
+    values[:] = combined(values.reshape(-1, 1), copies)[:, 0]

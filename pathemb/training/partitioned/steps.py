@@ -4,10 +4,10 @@ The vectors lie in shared files, which are cut into partitions of neighbouring r
 written from end to end, and Dask takes its rows to the slices of items and back:
 
 1. Each slice lists the rows that it touches.
-2. Each partition hands those out.
-3. Each slice is trained on its copies, and returns how they have changed.
-4. Each partition merges the changes, and notes its new rows in a file.
-5. Once all have done so, each partition writes its rows.
+2. Each partition hands those out. A few slices skip these two steps, and read their rows from the files.
+3. Each slice is trained on its copies, and returns them.
+4. Each partition merges the copies, and writes the result to a draft of the file.
+5. Once all have done so, each partition takes its draft over.
 
 No step changes what it or an earlier step is still to read, so Dask may repeat any task, and the result is the same.
 """
@@ -22,41 +22,38 @@ import numpy as np
 from pathemb.arrays import Array, aligned
 from pathemb.settings import ResolvedSettings
 from pathemb.storage.records import map_record
-from pathemb.training.partitioned.excerpts import Excerpt, Slice, WholeTask
-from pathemb.training.partitioned.folder import map_array, write_array
-from pathemb.training.partitioned.rows import Change, RowFile, merged, union
+from pathemb.training.partitioned.copies import Copy, between, merged
+from pathemb.training.partitioned.excerpts import Excerpt, Slice, WholeTask, union
+from pathemb.training.partitioned.rows import RowFile
 
 TABLE = "table"  # Its name among the parameters.
 
 
 @dataclass(frozen=True)
 class Partitioned:
-    """A `file` with a vector for each ``row`` or for each ``target``, and the `bounds` of its partitions."""
+    """A `file` with a vector for each ``row`` or for each ``target``, its `draft`, and its partitions' `bounds`."""
 
     file: RowFile
+    draft: RowFile
     one_for_each: str
     bounds: Array
 
-    def within(self, partition: int, places: Mapping[str, Array]) -> tuple[Array, slice]:
-        """Those of an excerpt's rows that lie in a partition, and which of its rows they are."""
-        rows = places[self.one_for_each]
-        part = slice(*np.searchsorted(rows, self.bounds[partition : partition + 2]))
-        return rows[part], part
+    def ends(self, partition: int) -> tuple[int, int]:
+        return int(self.bounds[partition]), int(self.bounds[partition + 1])
 
 
 class Lesson(NamedTuple):
-    """A slice's mean `loss`, and its `changes` to the parameters that the client owns, by name."""
+    """A slice's mean `loss`, and its `copies` of the parameters that the client owns, by name."""
 
     loss: float
-    changes: dict[str, Change]
+    copies: dict[str, Copy]
 
 
-class Note(NamedTuple):
-    """The files that hold some `rows` of the vectors with this `name`, and their new `vectors`."""
+class Drafted(NamedTuple):
+    """The `stretches` that have been written to the draft of the vectors with this `name`."""
 
     name: str
-    rows: Path
-    vectors: Path
+    stretches: list[range]
 
 
 @dataclass(frozen=True)
@@ -82,59 +79,57 @@ class Steps:
         """For each slice, by name, the vectors that it has listed in a partition."""
         hands: list[dict[str, Array]] = [{} for _ in listed]
         for name, vectors in self.partitioned.items():
-            wanted = [vectors.within(partition, places)[0] for places in listed]
-            rows = union(wanted)
+            every = (places[vectors.one_for_each] for places in listed)
+            wanted = [rows[between(rows, *vectors.ends(partition))] for rows in every]
+            rows = union(wanted, vectors.file.shape[0])
             found = vectors.file.read(rows)
             for hand, own in zip(hands, wanted, strict=True):
                 hand[name] = found[np.searchsorted(rows, own)]
         return hands
 
-    def train_slice(self, part: Slice, hands: Sequence[Mapping[str, Array]]) -> list[Lesson | dict[str, Change]]:
-        """Takes a hand from each partition. Returns the client's lesson, and then each partition's changes."""
+    def train_slice(self, part: Slice, hands: Sequence[Mapping[str, Array]]) -> list[Lesson | dict[str, Copy]]:
+        """Takes a hand from each partition, or none. Returns the client's lesson, and then each partition's copies."""
         excerpt = self._excerpt(part)
         places = excerpt.places
         # Where no item of a slice has two targets, its objective lacks the parameters of known targets.
-        parameters = excerpt.objective.parameters
-        copies = {name: each.values.reshape(len(each.values), -1) for name, each in parameters.items()}
-        copies[TABLE] = aligned(len(places["row"]), self.partitioned[TABLE].file.shape[1])
-        large = [name for name in self.partitioned if name in copies]
-        for name in large:
-            np.concatenate([hand[name] for hand in hands], out=copies[name])
-        small = {}
-        for name in self.small.keys() & copies.keys():
-            rows = places.get(parameters[name].one_for_each, np.arange(len(copies[name])))
-            small[name] = rows, self.small[name].read(rows)
-            copies[name][:] = small[name][1]
+        copies = {}
+        for name, each in excerpt.objective.parameters.items():
+            rows = places.get(each.one_for_each, np.arange(len(each.values)))
+            copies[name] = Copy(rows, each.values.reshape(len(rows), -1))
+        copies[TABLE] = Copy(places["row"], aligned(len(places["row"]), self.partitioned[TABLE].file.shape[1]))
+        for name, copy in copies.items():
+            if name in self.small:
+                self.small[name].read(copy.rows, copy.values)
+            elif hands:
+                np.concatenate([hand[name] for hand in hands], out=copy.values)
+            else:
+                self.partitioned[name].file.read(copy.rows, copy.values)
 
-        loss = excerpt.train(copies[TABLE])
+        loss = excerpt.train(copies[TABLE].values)
 
-        lesson = Lesson(loss, {name: _change(rows, before, copies[name]) for name, (rows, before) in small.items()})
-        shares: list[dict[str, Change]] = [{} for _ in hands]
-        for name in large:
-            for partition, hand in enumerate(hands):
-                rows, own = self.partitioned[name].within(partition, places)
-                shares[partition][name] = _change(rows, hand[name], copies[name][own])
+        lesson = Lesson(loss, {name: copy for name, copy in copies.items() if name in self.small})
+        large = {name: vectors for name, vectors in self.partitioned.items() if name in copies}
+        shares = [
+            {name: copies[name].within(*vectors.ends(partition)) for name, vectors in large.items()}
+            for partition in range(len(self.partitioned[TABLE].bounds) - 1)
+        ]
         return [lesson, *shares]
 
-    def note_rows(self, note: Note, shares: Sequence[Mapping[str, Change]]) -> Note | None:
-        """Takes each slice's changes to a partition. There is no note if none has any."""
-        changes = [share[note.name] for share in shares if note.name in share]
-        if not changes:
-            return None
-        rows, vectors = merged(changes)
-        vectors += self.partitioned[note.name].file.read(rows)
-        write_array(note.rows, rows)
-        write_array(note.vectors, vectors)
-        return note
+    def draft_rows(self, name: str, partition: int, shares: Sequence[Mapping[str, Copy]]) -> Drafted:
+        """Takes each slice's copies of a partition."""
+        vectors = self.partitioned[name]
+        copies = [share[name] for share in shares if name in share]
+        if not copies:
+            return Drafted(name, [])
+        rows = np.concatenate([copy.rows for copy in copies])
+        stretches = vectors.file.stretches_with(rows, *vectors.ends(partition))
+        starts = zip(stretches, vectors.file.read_stretches(stretches), strict=True)
+        vectors.draft.write_stretches(stretches, (merged(start, copies, stretch.start) for stretch, start in starts))
+        return Drafted(name, stretches)
 
-    def write_rows(self, note: Note) -> None:
-        self.partitioned[note.name].file.write(map_array(note.rows), map_array(note.vectors))
+    def write_rows(self, drafted: Drafted) -> None:
+        vectors = self.partitioned[drafted.name]
+        vectors.file.write_stretches(drafted.stretches, vectors.draft.read_stretches(drafted.stretches))
 
     def _excerpt(self, part: Slice) -> Excerpt:
         return Excerpt(map_record(self.task_file, WholeTask), self.settings, part)
-
-
-def _change(rows: Array, before: Array, after: Array) -> Change:
-    steps = after - before
-    has_moved = steps.any(axis=1)
-    return Change(rows[has_moved], steps[has_moved])
