@@ -315,6 +315,14 @@ def test_a_worker_that_cannot_see_the_folder_is_refused(client):
     assert not FOLDER.exists()
 
 
+def test_a_worker_spills_before_its_libraries_and_results_fill_it(client):
+    """Dask by itself would keep results of up to 60% of the limit of 2 GB. These take no memory until they are used."""
+    workers = cluster.Cluster(client)
+    kept = [workers.submit(np.zeros, 100_000_000, np.uint8, place=0) for _ in range(10)]
+    distributed.wait(kept)
+    assert any(client.run(lambda dask_worker: len(dask_worker.data.disk)).values())
+
+
 def test_a_cluster_with_too_little_is_refused(monkeypatch):
     monkeypatch.setattr(cluster, "PATIENCE_SECONDS", 0.1)
     options = {"n_workers": 0, "threads_per_worker": 64, "memory_limit": "8GB", "processes": False, "protocol": "tcp"}

@@ -18,6 +18,7 @@ from pathemb.training.objectives.base import Chunk
 from pathemb.training.partitioned.folder import StoredTable
 from pathemb.training.partitioned.halves import Half, table_of
 from pathemb.training.partitioned.listed import Listed, ListedObjective, portions, sample_count
+from pathemb.training.partitioned.memory import reusing_memory
 from pathemb.training.partitioned.partitions import Block, Bucket, BucketLayout
 from pathemb.training.smoothing import revive
 
@@ -112,7 +113,7 @@ class BucketTrainer:
         """Returns the `parameters` as they are afterwards, and the losses."""
         chunks = portions(lists, self.settings.threads)
         losses = []
-        with ThreadPool(self.settings.threads) as threads:
+        with reusing_memory(), ThreadPool(self.settings.threads) as threads:
             for number, portion in enumerate(chunks):
                 chunk = replace(turn, number=turn.number * len(chunks) + number, count=turn.count * len(chunks))
                 objective = ListedObjective(portion, self.settings, chunk)

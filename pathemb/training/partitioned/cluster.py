@@ -1,8 +1,6 @@
 """A Dask cluster, checked before it is trusted with hours of work."""
 
 import asyncio
-import ctypes
-import sys
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
@@ -20,15 +18,13 @@ from distributed.versions import VersionMismatchWarning
 import pathemb
 from pathemb.errors import PathembError
 from pathemb.machine import free_memory, processors
+from pathemb.training.partitioned.memory import allow_for_libraries
 
 Lazy: TypeAlias = Any  # A result that Dask has yet to compute, or keeps on the cluster.
 
 PATIENCE_SECONDS = 10
 _SECONDS_BETWEEN_LOOKS = 3
 _TIMEOUTS = TimeoutError, asyncio.TimeoutError  # They are one class only from Python 3.11 on.
-_SMALL_ARRAY_BYTES = 2 << 20
-_M_TRIM_THRESHOLD = -1  # As malloc.h numbers the options.
-_M_MMAP_THRESHOLD = -3
 
 
 class Cluster:
@@ -48,8 +44,8 @@ class Cluster:
         if not workers:
             raise PathembError("The Dask scheduler has no workers. Start some with `dask worker ADDRESS --nthreads 1`.")
         self._check_versions()
-        client.run(_reuse_small_arrays)
-        self._addresses = self._slot_addresses()
+        self._addresses: list[str] = []
+        self._find_workers()
 
         slots_of_host: Counter[str] = Counter()
         for worker in workers.values():
@@ -96,7 +92,7 @@ class Cluster:
         """Waits for some results, each of which is lazy or a list of lazy ones."""
         try:
             found = self._wait(self.submit(list, list(results)))  # At Ctrl-C, `gather` would log an error for each.
-            self._addresses = self._slot_addresses()  # A worker may have come or gone.
+            self._find_workers()
             return found
         except KilledWorker as error:
             raise PathembError(
@@ -112,11 +108,15 @@ class Cluster:
                 result.exception(timeout=_SECONDS_BETWEEN_LOOKS)
             except _TIMEOUTS:
                 self._client.run_on_scheduler(_place_anew)
+                self._find_workers()
         return result.result()
 
-    def _slot_addresses(self) -> list[str]:
+    def _find_workers(self) -> None:
+        """Some may have come or gone."""
         threads = self._client.nthreads()
-        return [address for address in sorted(threads) for _ in range(threads[address])]
+        if new := threads.keys() - self._addresses:
+            self._client.run(allow_for_libraries, workers=list(new), on_error="ignore")
+        self._addresses = [address for address in sorted(threads) for _ in range(threads[address])]
 
     def _ask(self, question: Callable[[], int], workers: Iterable[str]) -> dict[str, int]:
         return dict(self._client.run(question, workers=list(workers)))
@@ -138,13 +138,6 @@ class Cluster:
 def places(count: int) -> list[float]:
     """Spreads so many tasks evenly over the slots."""
     return [(number + 0.5) / count for number in range(count)]
-
-
-def _reuse_small_arrays() -> None:
-    """Dask has glibc take each array of over 128 kB from the system anew, which costs more than most work on it."""
-    if sys.platform == "linux" and (set_option := getattr(ctypes.CDLL(None), "mallopt", None)):
-        set_option(_M_MMAP_THRESHOLD, _SMALL_ARRAY_BYTES)
-        set_option(_M_TRIM_THRESHOLD, 4 * _SMALL_ARRAY_BYTES)
 
 
 def _place_anew(dask_scheduler: Any) -> None:

@@ -16,6 +16,7 @@ from pathemb.threads import ThreadPool
 from pathemb.training.objectives.base import Chunk
 from pathemb.training.objectives.ranking import TASK_LOSS
 from pathemb.training.objectives.softmax import BATCH, SoftmaxObjective
+from pathemb.training.partitioned.memory import reusing_memory
 from pathemb.training.sampling.paths import alias_table
 
 _POOL_STREAM = 2
@@ -122,7 +123,7 @@ class Excerpt:
 
     def train(self, table: Array) -> float:
         """Trains its rows of the table, and the parameters of its `objective`. Returns the mean loss."""
-        with ThreadPool(self._settings.threads) as threads:
+        with reusing_memory(), ThreadPool(self._settings.threads) as threads:
             threads.do(self.objective.prepare(self._chunk))
             return self.objective.train(table, self._chunk, threads, [])[TASK_LOSS]
 

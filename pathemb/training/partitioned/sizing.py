@@ -25,7 +25,7 @@ _SLICE_COPIES = 3  # Of its rows, while a slice is trained or merged.
 # Dask spills once a worker's memory is 70% full, and stops the worker at 95%. What a task takes must fit in between.
 _TASK_SHARE = 0.2
 _RESIDENT_SHARE = 0.7
-_IDLE_BYTES = 300e6  # A worker that has loaded the libraries and the kernels.
+IDLE_BYTES = 300e6  # A worker that has loaded the libraries and the kernels.
 _USUAL_WORKER_BYTES = 32e9
 
 
@@ -83,7 +83,7 @@ def estimate_cluster(graph: Graph, task: Task | None, settings: ResolvedSettings
         # A turn holds the table before and after. A round holds its pairs, and the run all the samplers.
         pairs = PAIR_BYTES * min(settings.samples, 4 * _SAMPLES_PER_NODE * graph.node_count)
         held = 2 * table + pairs + sum(_sampler_bytes(graph, settings))
-    total = held / _RESIDENT_SHARE + _IDLE_BYTES
+    total = held / _RESIDENT_SHARE + IDLE_BYTES
     worker = max(min(total, _USUAL_WORKER_BYTES), least)
     copies = 4 if task else 2  # A task's vectors have a draft, and its checkpoint is a file of its own.
     shared = copies * table + 16 * graph.edge_count
@@ -115,7 +115,7 @@ def slicing(graph: Graph, task: Task, settings: ResolvedSettings, slots: int, sl
     """
     items = len(task.labelled)
     slices = min(slots, max(items // _LEAST_SLICE, 1), _MOST_PARTITIONS)
-    alone = _IDLE_BYTES + _task_matrix_bytes(task) + _slice_bytes(graph, task, settings, items / slices)
+    alone = IDLE_BYTES + _task_matrix_bytes(task) + _slice_bytes(graph, task, settings, items / slices)
     if alone <= slot_bytes * _RESIDENT_SHARE:  # No other slice's rows fill its memory.
         return Slicing(1, slices)
     room = slot_bytes * _TASK_SHARE
@@ -161,7 +161,7 @@ def _worker_bytes(graph: Graph, settings: ResolvedSettings, partitions: int) -> 
     bucket = (_table_bytes(graph, settings) + PAIR_BYTES * turn_samples) * 2 / partitions
     training = 2 * bucket  # Its blocks are read back from disk, and then copied into one table.
     setting_up = 2 * max(_sampler_bytes(graph, settings))
-    return max(training / _TASK_SHARE, (_IDLE_BYTES + max(training, setting_up)) / _RESIDENT_SHARE)
+    return max(training / _TASK_SHARE, (IDLE_BYTES + max(training, setting_up)) / _RESIDENT_SHARE)
 
 
 def _least_worker_bytes(graph: Graph, settings: ResolvedSettings) -> float:
@@ -191,7 +191,7 @@ def _task_matrix_bytes(task: Task) -> int:
 
 def _least_task_worker_bytes(graph: Graph, task: Task, settings: ResolvedSettings) -> float:
     training = _slice_bytes(graph, task, settings, BATCH)
-    return max(training / _TASK_SHARE, (_IDLE_BYTES + max(training, _task_matrix_bytes(task))) / _RESIDENT_SHARE)
+    return max(training / _TASK_SHARE, (IDLE_BYTES + max(training, _task_matrix_bytes(task))) / _RESIDENT_SHARE)
 
 
 def _size(count: float) -> str:

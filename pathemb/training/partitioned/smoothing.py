@@ -19,8 +19,9 @@ from pathemb.graph.metapath import hops_from
 from pathemb.threads import ThreadPool
 from pathemb.training import smoothing
 from pathemb.training.neighbours import doubts, weighted_edges
-from pathemb.training.partitioned.cluster import Cluster, Lazy
+from pathemb.training.partitioned.cluster import Cluster, Lazy, places
 from pathemb.training.partitioned.folder import Folder, StoredTable, map_array, write_array
+from pathemb.training.partitioned.memory import reusing_memory
 from pathemb.training.partitioned.partitions import Block, Partitioning
 
 _ROWS_AT_ONCE = 1024
@@ -43,10 +44,10 @@ class Links(NamedTuple):
     @classmethod
     def of(cls, matrix: Matrix, end: str, partitioning: Partitioning) -> "Links":
         """From the block's rows of the hop's matrix."""
-        partitions, places = partitioning.locate(end, matrix.indices)
+        partitions, ends = partitioning.locate(end, matrix.indices)
         order = np.argsort(partitions.astype(np.uint8), kind="stable")
         bounds = np.searchsorted(partitions[order], np.arange(partitioning.count_of(end) + 1))
-        return cls(end, row_numbers(matrix)[order], places[order], matrix.data[order], bounds)
+        return cls(end, row_numbers(matrix)[order], ends[order], matrix.data[order], bounds)
 
     def to(self, partition: int, shape: tuple[int, int]) -> Matrix:
         """The edges to one partition, as a matrix between the two blocks."""
@@ -72,14 +73,16 @@ class BlockSteps:
         sums, _ = self._neighbour_sums(block, links, map_array(factors))
         return self._by_rows(smoothing.mixed, sums, self.table.read(block), sums)
 
-    def total(self, block: Block, vectors: Array) -> Array:
-        """The sum of the trained ones among a block's `vectors`."""
+    def total(self, block: Block, vectors: Array | None) -> Array:
+        """The sum of the trained ones among a block's `vectors`. If they are None, they are those of the table."""
+        vectors = self.table.read(block) if vectors is None else vectors
         return np.asarray(np.einsum("i,ij->j", self._is_trained(block).astype(np.float32), vectors))
 
-    def centre(self, block: Block, vectors: Array, total: Array, count: int, after: StoredTable) -> None:
+    def centre(self, block: Block, vectors: Array | None, total: Array, count: int, after: StoredTable) -> None:
         def centre(some: Array, trained: Array) -> Array:
             return smoothing.centred(some, trained, total, count)
 
+        vectors = self.table.read(block) if vectors is None else vectors
         after.write(block, self._by_rows(centre, np.empty_like(vectors), vectors, self._is_trained(block)))
 
     def finish(self, block: Block, signs: StoredTable, doubts: Path, after: StoredTable) -> None:
@@ -122,7 +125,7 @@ class BlockSteps:
         def apply(start: int, end: int) -> None:
             out[start:end] = step(*(each[start:end] for each in inputs))
 
-        with ThreadPool(self.threads) as threads:
+        with reusing_memory(), ThreadPool(self.threads) as threads:
             threads.split(apply, len(out), _ROWS_AT_ONCE)
         return out
 
@@ -146,7 +149,7 @@ class NeighbourRounds:
         after = table.relabelled("centred")
         for node_type in self._graph.nodes:
             blocks = table.partitioning.blocks_of(node_type)
-            self._cluster.compute(self._start_centring(table.read, dict.fromkeys(blocks, ()), table, after))
+            self._cluster.compute(self._start_centring(dict.fromkeys(blocks), table, after))
         self._cluster.compute(
             [self._cluster.submit(_write_signs, after, signs, each) for each in after.partitioning.blocks]
         )
@@ -157,9 +160,8 @@ class NeighbourRounds:
         factors = write_array(self._folder.path / "factors.npy", smoothing.neighbour_factors(self._graph))
         for node_type in self._graph.nodes:
             links = self._links_of(table.partitioning, node_type, signs)
-            arguments = {block: (own, factors) for block, own in links.items()}
             after = table.relabelled(label, [node_type])
-            self._cluster.compute(self._start_centring(self._steps(table).averaged, arguments, table, after))
+            self._cluster.compute(self._start_centring(self._start_averaging(table, links, factors), table, after))
             table = after
         return table
 
@@ -186,20 +188,19 @@ class NeighbourRounds:
         path = self._folder.path / f"trained{np.count_nonzero(self._trained)}.npy"
         return BlockSteps(table, path if path.exists() else write_array(path, self._trained), self._threads)
 
-    def _start_centring(
-        self,
-        make: Callable[..., Array],
-        arguments: Mapping[Block, Sequence[Lazy]],
-        table: StoredTable,
-        after: StoredTable,
-    ) -> list[Lazy]:
-        """Makes all blocks of one type, each from its `arguments`, and writes them about their common mean."""
+    def _start_averaging(
+        self, table: StoredTable, links: Mapping[Block, Sequence[Lazy]], factors: Path
+    ) -> dict[Block, Lazy]:
+        steps = self._steps(table)
+        return {
+            block: self._cluster.submit(steps.averaged, block, own, factors, place=place)
+            for (block, own), place in zip(links.items(), places(len(links)), strict=True)
+        }
+
+    def _start_centring(self, made: Mapping[Block, Lazy | None], table: StoredTable, after: StoredTable) -> list[Lazy]:
+        """Writes all blocks of one type about their common mean. One that has not been `made` anew is the table's."""
         cluster = self._cluster
         steps = self._steps(table)
-        made = {
-            block: cluster.submit(make, block, *own, place=(block.partition + 0.5) / len(arguments))
-            for block, own in arguments.items()
-        }
         total = cluster.submit(sum, [cluster.submit(steps.total, block, vectors) for block, vectors in made.items()])
         count = np.count_nonzero(self._trained[Layout(self._graph)[next(iter(made)).node_type]])
         return [cluster.submit(steps.centre, block, vectors, total, count, after) for block, vectors in made.items()]

@@ -24,6 +24,7 @@ from pathemb.settings import ResolvedSettings
 from pathemb.storage.records import map_record
 from pathemb.training.partitioned.copies import Copy, between, merged
 from pathemb.training.partitioned.excerpts import Excerpt, Slice, WholeTask, union
+from pathemb.training.partitioned.memory import reusing_memory
 from pathemb.training.partitioned.rows import RowFile
 
 TABLE = "table"  # Its name among the parameters.
@@ -124,12 +125,15 @@ class Steps:
         rows = np.concatenate([copy.rows for copy in copies])
         stretches = vectors.file.stretches_with(rows, *vectors.ends(partition))
         starts = zip(stretches, vectors.file.read_stretches(stretches), strict=True)
-        vectors.draft.write_stretches(stretches, (merged(start, copies, stretch.start) for stretch, start in starts))
+        results = (merged(start, copies, stretch.start) for stretch, start in starts)
+        with reusing_memory():
+            vectors.draft.write_stretches(stretches, results)
         return Drafted(name, stretches)
 
     def write_rows(self, drafted: Drafted) -> None:
         vectors = self.partitioned[drafted.name]
-        vectors.file.write_stretches(drafted.stretches, vectors.draft.read_stretches(drafted.stretches))
+        with reusing_memory():
+            vectors.file.write_stretches(drafted.stretches, vectors.draft.read_stretches(drafted.stretches))
 
     def _excerpt(self, part: Slice) -> Excerpt:
         return Excerpt(map_record(self.task_file, WholeTask), self.settings, part)
