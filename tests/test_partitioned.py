@@ -319,7 +319,7 @@ def test_a_worker_spills_before_its_libraries_and_results_fill_it(client):
     """Dask by itself would keep results of up to 60% of the limit of 2 GB. These take no memory until they are used."""
     workers = cluster.Cluster(client)
     kept = [workers.submit(np.zeros, 100_000_000, np.uint8, place=0) for _ in range(10)]
-    distributed.wait(kept)
+    workers.compute([workers.submit(len, each, place=0) for each in kept])
     assert any(client.run(lambda dask_worker: len(dask_worker.data.disk)).values())
 
 
