@@ -10,6 +10,7 @@ import pathemb
 from pathemb.arrays import aligned
 from pathemb.kernels import blocks, network, pairwise
 from pathemb.kernels.lanes import LANES
+from pathemb.kernels.stacks import STACKED
 from tests.graphs import communities
 from tests.test_gradients import DIM, ROWS, assert_gradient, bags_of, table_of
 
@@ -40,16 +41,16 @@ def train_block(table, copies, pairs, negative, scale_rows, step):
     )
     channels = np.array([(0, *scale_rows, LANES, -1, -1)], network.CHANNEL)
     shift = np.array([(0, (0, 1), (0, 0), (1, 1))], blocks.SHIFT)[0]
-    workspace = network.new_workspace(step.negatives + 1, DIM)
+    workspace = network.new_workspace(step.negatives, DIM)
     network.shift_kernel(DIM, step)(table, copies, step, channels, dealt, shift, 0, workspace, np.empty(3, blocks.SPAN))
 
 
 @pytest.mark.parametrize("hinge", [False, True])
 @pytest.mark.parametrize("scale_rows", [None, (0, 1), (0, 0)])
 @pytest.mark.parametrize(("size", "l2"), [(LANES, 0.0), (3, 0.5)])
-def test_network(hinge, scale_rows, size, l2):
+@pytest.mark.parametrize("negatives", [0, 3, 7])
+def test_network(hinge, scale_rows, size, l2, negatives):
     table = table_of(ROWS)
-    negatives = 3
     negative = 5
     pairs = np.random.default_rng(1).integers(ROWS, size=(size, 2)).astype(np.int32)
     copies = network.Copies(hubs=aligned(0, DIM), biases=aligned(1), scales=aligned(2, DIM), losses=aligned(1, 2))
@@ -76,7 +77,8 @@ def test_network(hinge, scale_rows, size, l2):
     if scale_rows:
         found.append((before[2] - copies.scales) / step.rate)
     assert_gradient(loss, before[: len(found)], found)
-    assert copies.losses[0] == pytest.approx([data_loss(*before), size], rel=1e-3)
+    tolerance = 1e-3 if negatives <= STACKED else 2e-2  # A second stack is scored after the step of the first.
+    assert copies.losses[0] == pytest.approx([data_loss(*before), size], rel=tolerance)
 
 
 ITEM = [(0, 1.0, 0), (1, 3.0, 0), (2, 0.5, 1), (3, 1.0, 1)]

@@ -9,6 +9,7 @@ from pathemb.kernels.compiler import helper
 from pathemb.kernels.deal import SOURCE, TARGET
 from pathemb.kernels.draws import uniform
 from pathemb.kernels.lanes import LANES, prefetch
+from pathemb.kernels.stacks import STACKED
 
 # Neighbouring pairs of one run.
 SPAN = np.dtype([("run", np.int32), ("start", np.int32), ("end", np.int32)])
@@ -108,26 +109,48 @@ def take_pairs(dealt: Dealt, spans: Array, span: int, most: int, block: Array) -
 
 
 @helper
-def take_negatives(dealt: Dealt, run: int, shift: Array, wanted: int, chance: float, place: int, block: Array) -> int:
-    """Gives a block `wanted` negatives on average, and returns how many. It reads the run's from `place` on.
+def negative_count(wanted: int) -> int:
+    """How many negatives a block gets: whole stacks of them, and at least one."""
+    return max(-(-wanted // STACKED), 1) * STACKED
 
-    A thread may use only the hubs and its own two parts. It makes up for the parts that it lacks by taking that many
-    times more from its own.
+
+@helper
+def _pool(dealt: Dealt, run: int, shift: Array, piece: int) -> tuple[int, int, float]:
+    """The start and the size of a run's negatives in one of a thread's two parts or in the hubs, and their worth.
+
+    A thread makes up for the parts that it lacks by counting its own that many times more.
     """
-    bounds = dealt.negative_bounds[run]
     hubs = part_count(dealt)
-    share = wanted / max(bounds[hubs + 1] - bounds[0], 1)
+    part = hubs if piece == 2 else shift["parts"][piece]
+    start = dealt.negative_bounds[run, part]
+    size = dealt.negative_bounds[run, part + 1] - start
+    return start, size, float(size if part == hubs else size * (hubs // 2))
+
+
+@helper
+def take_negatives(dealt: Dealt, run: int, shift: Array, wanted: int, chance: float, place: int, block: Array) -> float:
+    """Gives a block its negatives, and returns the weight at which they stand for `wanted` draws from all the nodes.
+
+    It reads the run's negatives from `place` on.
+    """
+    count = negative_count(wanted)
+    owned = 0.0
+    for piece in range(3):
+        owned += _pool(dealt, run, shift, piece)[2]
+    share = count / max(owned, 1.0)
     due = chance
     taken = 0
     for piece in range(3):
-        part = hubs if piece == 2 else shift["parts"][piece]
-        size = bounds[part + 1] - bounds[part]
-        due += size * share if part == hubs else size * share * (hubs // 2)
+        start, size, worth = _pool(dealt, run, shift, piece)
+        due += worth * share
         at = np.int64(np.uint32(place) % np.uint32(max(size, 1)))
         if size:
-            prefetch(dealt.negatives, bounds[part] + min(at + LINE, size - 1))
-        while taken < int(due):
-            block[np.uint64(NEGATIVES + taken)] = dealt.negatives[np.uint64(bounds[part] + at)]
+            prefetch(dealt.negatives, start + min(at + LINE, size - 1))
+        while taken < min(int(due), count):
+            block[np.uint64(NEGATIVES + taken)] = dealt.negatives[np.uint64(start + at)]
             taken += 1
             at = at + 1 if at + 1 < size else 0
-    return taken
+    for lacking in range(taken, count):  # If the thread owns none, these weigh nothing.
+        block[NEGATIVES + lacking] = block[TARGETS]
+    drawn = dealt.negative_bounds[run, part_count(dealt) + 1] - dealt.negative_bounds[run, 0]
+    return float(wanted * owned / max(count * drawn, 1))

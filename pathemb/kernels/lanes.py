@@ -121,19 +121,22 @@ def load_bytes(_: Any, array: Any, at: Any) -> Any:
 
 
 @intrinsic
-def matches(_: Any, array: Any, at: Any, value: Any) -> Any:
-    """1 in each lane where an array of int32 holds `value`, else 0."""
+def matches(_: Any, array: Any, at: Any, mask: Any, value: Any) -> Any:
+    """1 in each lane where an array of int32 holds `value` in the bits of the `mask`, else 0."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         integers = ir.VectorType(_INT, LANES)
         found = builder.load(_address(context, builder, signature, arguments, LANES), align=4, typ=_of(LANES))
-        wanted = context.cast(builder, arguments[2], value, types.int32)
-        wanted = _shuffle(
-            builder, builder.insert_element(ir.Constant(integers, ir.Undefined), wanted, _INT(0)), [0] * LANES
-        )
-        return builder.uitofp(builder.icmp_signed("==", builder.bitcast(found, integers), wanted), _of(LANES))
 
-    return Vector(LANES)(array, at, value), generate
+        def in_each_lane(number: int) -> Any:
+            scalar = context.cast(builder, arguments[number], signature.args[number], types.int32)
+            first = builder.insert_element(ir.Constant(integers, ir.Undefined), scalar, _INT(0))
+            return _shuffle(builder, first, [0] * LANES)
+
+        masked = builder.and_(builder.bitcast(found, integers), in_each_lane(2))
+        return builder.uitofp(builder.icmp_signed("==", masked, in_each_lane(3)), _of(LANES))
+
+    return Vector(LANES)(array, at, mask, value), generate
 
 
 def _prefetcher(*, writing: bool) -> Any:

@@ -125,8 +125,7 @@ class ChannelObjective(Objective):
 
     def _allocate(self, schedule: Schedule) -> None:
         width = self._scales.shape[1]
-        most_negatives = self._settings.negatives * schedule.threads + 1
-        self._workspaces = [network.new_workspace(most_negatives, width) for _ in range(schedule.threads)]
+        self._workspaces = [network.new_workspace(self._settings.negatives, width) for _ in range(schedule.threads)]
         self._copies = [
             network.Copies(
                 hubs=aligned(len(schedule.hubs), width),
