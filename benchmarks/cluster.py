@@ -56,7 +56,7 @@ def _scores(file: Path, data: Path) -> dict[str, float]:
     return {"Macro-F1": macro_f1(model.graph, model.table, data)}
 
 
-def rate(work: Path, edges: int, link: str | None, predict: str | None, *, warm: bool) -> None:
+def rate(work: Path, edges: int, link: str | None, predict: str | None, limit: int, *, warm: bool) -> None:
     graph = skewed(edges)
     job = {"predict": predict, "passes": 2, "validation": False} if predict else {}
     first_job = job or {"samples": 100_000, "smoothing": 1}  # Loads the kernels.
@@ -65,7 +65,7 @@ def rate(work: Path, edges: int, link: str | None, predict: str | None, *, warm:
     print(f"One process: {alone.samples / alone.seconds:,.0f} samples a second, {seconds:.1f} s in all")
 
     os.environ |= _KEEP_MEMORY if warm else {}
-    with cluster(work, 2, "8GB", link) as client:
+    with cluster(work, 2, str(limit), link) as client:
         sent = {}
 
         def count(progress: Progress) -> None:
@@ -153,7 +153,7 @@ def main() -> None:
     parser.add_argument("--link", help="for rate: each worker's bandwidth, as tc spells it")
     parser.add_argument("--predict", help="for rate: a task, such as Paper-Author")
     parser.add_argument("--warm", action="store_true", help="for rate: a second run, on workers that keep their memory")
-    parser.add_argument("--limit", type=float, default=1e9, help="for memory: the worker's limit in bytes")
+    parser.add_argument("--limit", type=float, help="a worker's memory in bytes: 8e9 for rate, and 1e9 for memory")
     parser.add_argument("--ratio", type=float, default=3, help="for memory: the table's size over that limit")
     parser.add_argument("--dim", type=int, default=1024, help="for memory")
     parser.add_argument("--no-task", action="store_true", help="for memory")
@@ -162,9 +162,9 @@ def main() -> None:
         if given.part == "quality":
             quality(Path(work), given.data.resolve(), given.seeds, given.workers)
         elif given.part == "rate":
-            rate(Path(work), int(given.edges), given.link, given.predict, warm=given.warm)
+            rate(Path(work), int(given.edges), given.link, given.predict, int(given.limit or 8e9), warm=given.warm)
         else:
-            memory(Path(work), int(given.limit), given.ratio, given.dim, has_task=not given.no_task)
+            memory(Path(work), int(given.limit or 1e9), given.ratio, given.dim, has_task=not given.no_task)
 
 
 if __name__ == "__main__":
