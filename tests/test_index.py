@@ -21,16 +21,18 @@ def test_each_rows_best_cells_come_first_and_equal_ones_keep_their_order(with_ti
 
 
 @pytest.mark.parametrize("width", [16, 48, 256])
-def test_one_query_is_exact_over_rows_rounded_to_bytes(width, monkeypatch):
+@pytest.mark.parametrize("at_once", [1, 19])
+def test_a_search_is_exact_over_rounded_rows(width, at_once, monkeypatch):
     """The rows differ by less than rounding moves them, and their number is no multiple of four."""
     monkeypatch.setattr(index, "_CACHED_BYTES", 0)
     monkeypatch.setattr(index, "_REPEATED", 1)
     random = np.random.default_rng(0)
     table = aligned(1003, width)
-    table[1:] = random.normal(size=width) + 0.003 * random.normal(size=(1002, width))
+    table[1:] = random.normal(size=width) + 0.0003 * random.normal(size=(1002, width))
     scale = random.choice(np.float32([-1, 1]), len(table))
-    bias = 0.001 * random.random(len(table), np.float32)
+    bias = 0.0001 * random.random(len(table), np.float32)
     searched = index.ExactIndex(table, scale, bias)
-    for query in random.normal(size=(10, 1, width)).astype(np.float32):
-        expected = np.sort(scale * (table.astype(float) @ query[0]) + bias)[-10:]
-        np.testing.assert_allclose(np.sort(searched.best(query, 10, ThreadPool(1)).data), expected, atol=1e-4)
+    for queries in random.normal(size=(10, at_once, width)).astype(np.float32):
+        expected = np.sort(scale * (queries @ table.astype(float).T) + bias)[:, -10:]
+        found = searched.best(queries, 10, ThreadPool(1)).data.reshape(at_once, 10)
+        np.testing.assert_allclose(np.sort(found), expected, atol=2e-5)

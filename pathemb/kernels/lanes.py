@@ -41,7 +41,8 @@ def _of(width: int) -> Any:
     return ir.VectorType(ir.FloatType(), width)
 
 
-def _shuffle(builder: Any, value: Any, lanes: Sequence[int]) -> Any:
+def shuffle(builder: Any, value: Any, lanes: Sequence[int]) -> Any:
+    """For an intrinsic: the vector of these `lanes` of a `value`."""
     return builder.shuffle_vector(value, value, ir.Constant(ir.VectorType(_INT, len(lanes)), list(lanes)))
 
 
@@ -50,12 +51,14 @@ def _widen(context: Any, builder: Any, value: Any, kind: Any, width: int) -> Any
     if not isinstance(kind, Vector):
         scalar = context.cast(builder, value, kind, types.float32)
         value = builder.insert_element(ir.Constant(_of(1), ir.Undefined), scalar, _INT(0))
-    return _shuffle(builder, value, [lane % value.type.count for lane in range(width)])
+    return shuffle(builder, value, [lane % value.type.count for lane in range(width)])
 
 
-def _address(context: Any, builder: Any, signature: Any, arguments: Any, width: int) -> Any:
+def address(context: Any, builder: Any, signature: Any, arguments: Any, width: int, offset: int = 0) -> Any:
+    """For an intrinsic whose first arguments are an array and a place: a pointer to `width` floats from there."""
     array = context.make_array(signature.args[0])(context, builder, arguments[0])
     at = context.cast(builder, arguments[1], signature.args[1], types.intp)
+    at = builder.add(at, at.type(offset))
     if context.enable_boundscheck:
         for end in (at, builder.add(at, at.type(width - 1))):
             cgutils.do_boundscheck(context, builder, end, array.nitems)
@@ -66,7 +69,7 @@ def _loader(width: int) -> Any:
     @intrinsic
     def load(_: Any, array: Any, at: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            return builder.load(_address(context, builder, signature, arguments, width), align=4, typ=_of(width))
+            return builder.load(address(context, builder, signature, arguments, width), align=4, typ=_of(width))
 
         return Vector(width)(array, at), generate
 
@@ -103,21 +106,9 @@ def select(_: Any, condition: Any, if_true: Any, if_false: Any) -> Any:
 @intrinsic
 def store(_: Any, array: Any, at: Any, value: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        builder.store(arguments[2], _address(context, builder, signature, arguments, value.width), align=4)
+        builder.store(arguments[2], address(context, builder, signature, arguments, value.width), align=4)
 
     return types.void(array, at, value), generate
-
-
-@intrinsic
-def load_bytes(_: Any, array: Any, at: Any) -> Any:
-    """LANES values of an int8 array, as floats."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        kind = ir.VectorType(ir.IntType(8), LANES)
-        address = builder.bitcast(_address(context, builder, signature, arguments, LANES), kind.as_pointer())
-        return builder.sitofp(builder.load(address, align=1, typ=kind), _of(LANES))
-
-    return Vector(LANES)(array, at), generate
 
 
 @intrinsic
@@ -126,12 +117,12 @@ def matches(_: Any, array: Any, at: Any, mask: Any, value: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         integers = ir.VectorType(_INT, LANES)
-        found = builder.load(_address(context, builder, signature, arguments, LANES), align=4, typ=_of(LANES))
+        found = builder.load(address(context, builder, signature, arguments, LANES), align=4, typ=_of(LANES))
 
         def in_each_lane(number: int) -> Any:
             scalar = context.cast(builder, arguments[number], signature.args[number], types.int32)
             first = builder.insert_element(ir.Constant(integers, ir.Undefined), scalar, _INT(0))
-            return _shuffle(builder, first, [0] * LANES)
+            return shuffle(builder, first, [0] * LANES)
 
         masked = builder.and_(builder.bitcast(found, integers), in_each_lane(2))
         return builder.uitofp(builder.icmp_signed("==", masked, in_each_lane(3)), _of(LANES))
@@ -143,10 +134,10 @@ def _prefetcher(*, writing: bool) -> Any:
     @intrinsic
     def prefetch(_: Any, array: Any, at: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-            address = builder.bitcast(_address(context, builder, signature, arguments, 1), cgutils.voidptr_t)
+            pointer = builder.bitcast(address(context, builder, signature, arguments, 1), cgutils.voidptr_t)
             kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _INT, _INT, _INT])
             function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-            builder.call(function, [address, _INT(int(writing)), _INT(3), _INT(1)])
+            builder.call(function, [pointer, _INT(int(writing)), _INT(3), _INT(1)])
 
         return types.void(array, at), generate
 
@@ -174,26 +165,17 @@ def _fold(builder: Any, value: Any, width: int, span: Callable[[int], int]) -> A
         step = span(count)
         low = [lane for lane in range(count) if not lane // step % 2]
         high = [lane + step for lane in low]
-        value = builder.fadd(_shuffle(builder, value, low), _shuffle(builder, value, high), flags=_FAST)
+        value = builder.fadd(shuffle(builder, value, low), shuffle(builder, value, high), flags=_FAST)
     return value
 
 
 # A tile is LANES rows of LANES lanes. `spread` fills row i with lane i of a vector.
-spread = _rearrangement(Vector(TILE), lambda b, value: _shuffle(b, value, [lane // LANES for lane in range(TILE)]))
+spread = _rearrangement(Vector(TILE), lambda b, value: shuffle(b, value, [lane // LANES for lane in range(TILE)]))
 row_sums = _rearrangement(Vector(LANES), lambda b, tile: _fold(b, tile, LANES, lambda count: count // LANES // 2))
 column_sums = _rearrangement(Vector(LANES), lambda b, tile: _fold(b, tile, LANES, lambda count: count // 2))
 total = _rearrangement(
     types.float32, lambda b, value: b.extract_element(_fold(b, value, 1, lambda count: count // 2), _INT(0))
 )
-
-
-def _greatest(builder: Any, value: Any) -> Any:
-    signature = ir.FunctionType(ir.FloatType(), [value.type])
-    name = f"llvm.vector.reduce.fmax.v{value.type.count}f32"
-    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), [value])
-
-
-greatest = _rearrangement(types.float32, _greatest)
 
 
 def _lanewise(build: Callable[[Any, Any, Any], Any]) -> Any:
