@@ -62,6 +62,14 @@ def from_cells(rows: ArrayLike, columns: ArrayLike, values: ArrayLike | None, sh
     return compact(matrix)
 
 
+def one_cell_each(columns: Array, width: int) -> Matrix:
+    """A row for each of the `columns`, with a 1 there. A row whose column is negative stays empty."""
+    is_given = columns >= 0
+    return as_csr(
+        np.ones(np.count_nonzero(is_given), np.float32), columns[is_given], np.append(0, np.cumsum(is_given)), width
+    )
+
+
 def with_data(matrix: Matrix, data: Array) -> Matrix:
     """The same cells, sharing their memory, with other values."""
     changed = copy.copy(matrix)  # The constructor's checks would take much of the time to rank one item.
@@ -99,7 +107,7 @@ def scale_rows(matrix: Matrix, factors: Array) -> Matrix:
 
 
 def scale_columns(matrix: Matrix, factors: Array) -> Matrix:
-    return with_data(matrix, matrix.data * factors.astype(np.float32)[matrix.indices])
+    return with_data(matrix, matrix.data * factors.astype(np.float32, copy=False)[matrix.indices])
 
 
 def reciprocal(values: Array) -> Array:
@@ -127,8 +135,10 @@ def row_numbers(matrix: Matrix) -> Array:
 
 def indptr_after(matrix: Matrix, copies: Array) -> Array:
     """Where the rows start once each stored cell is there so many times."""
-    index = matrix.indptr.dtype
-    return np.asarray(np.concatenate([np.zeros(1, index), np.cumsum(copies, dtype=index)])[matrix.indptr])
+    before = np.empty(len(copies) + 1, matrix.indptr.dtype)
+    before[0] = 0
+    before[1:] = copies
+    return np.asarray(np.cumsum(before, out=before)[matrix.indptr])
 
 
 def cell_positions(matrix: Matrix, rows: Array, columns: Array) -> Array:

@@ -312,6 +312,25 @@ class Model(NodeVectors):
 
     def _own_vectors(self, node_type: str) -> Array:
         self._check_file()
-        if self.task and self.scoring and self.scoring.temperature and node_type == self.task.item_type:
-            return self.ranker.item_vectors
-        return self.table[self._layout[node_type]]
+        return self._item_vectors if self._pools(node_type) else self.table[self._layout[node_type]]
+
+    def _vectors_at(self, node_type: str, positions: Array) -> Array:
+        if not self._pools(node_type):
+            return super()._vectors_at(node_type, positions)
+        with ThreadPool() as threads:
+            return self.ranker.item_vectors(positions, threads)
+
+    def _pools(self, node_type: str) -> bool:
+        """Whether the vectors of a type are worked out from the rows of their features."""
+        task = self.task
+        return bool(
+            task and self.scoring and self.scoring.temperature and node_type == task.item_type != task.target_type
+        )
+
+    @cached_property
+    def _item_vectors(self) -> Array:
+        item_type = str(self.ranker.task.item_type)
+        nodes = np.arange(len(self.graph.nodes[item_type]))
+        return computed_beside(
+            self.table, len(nodes), self.table.shape[1], lambda piece: self._vectors_at(item_type, nodes[piece])
+        )

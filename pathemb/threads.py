@@ -105,6 +105,11 @@ class ThreadPool:
         self.run(find, len(waiting))
         return [results[number] for number in range(len(waiting))]
 
+    def both(self, first: Callable[[], Item], second: Callable[[], Result]) -> tuple[Item, Result]:
+        """What each of two jobs returns."""
+        jobs: list[Job] = [first, second]
+        return cast(tuple[Item, Result], tuple(self.map(lambda job: job(), jobs)))
+
     def split(self, job: Callable[[int, int], object], length: int, piece: int = 8192) -> None:
         """Calls `job` with the start and end of each piece of ``range(length)``."""
         starts = range(0, length, piece)

@@ -91,6 +91,8 @@ class Keys:
 
     def find(self, keys: Iterable[Hashable] | pl.Series) -> Array:
         """The position of each of `keys` among these unique ones, or -1."""
+        if keys is self:
+            return np.arange(len(self), dtype=np.int32)
         wanted = Keys(keys)
         if not self._alike(wanted):
             return np.fromiter((self._positions.get(key, -1) for key in wanted), np.int32, len(wanted))

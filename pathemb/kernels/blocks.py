@@ -145,7 +145,7 @@ def take_negatives(dealt: Dealt, run: int, shift: Array, wanted: int, chance: fl
         due += worth * share
         at = np.int64(np.uint32(place) % np.uint32(max(size, 1)))
         if size:
-            prefetch(dealt.negatives, start + min(at + LINE, size - 1))
+            prefetch(dealt.negatives, start + min(int(at) + LINE, size - 1))
         while taken < min(int(due), count):
             block[np.uint64(NEGATIVES + taken)] = dealt.negatives[np.uint64(start + at)]
             taken += 1

@@ -184,6 +184,19 @@ def arrive(
 
 
 @kernel
+def mark_leading(nodes: Array, edges: Edges, ends: Array, places: Array, out: Array) -> None:
+    """Marks those of the `nodes` that have an edge to one of the `ends`. `places` is zero before and after."""
+    for end in ends:
+        places[end] = 1
+    for n, node in enumerate(nodes):
+        out[n] = False
+        for edge in range(np.uint64(edges.indptr[node]), np.uint64(edges.indptr[node + 1])):
+            out[n] |= places[np.uint64(edges.indices[edge])] > 0
+    for end in ends:
+        places[end] = 0
+
+
+@kernel
 def compare(indptr: Array, is_listed: Array, paths: int, best: Array, out: Array) -> None:
     """Turns the measures of the first `paths` into the root of their share of the best among a query's listed pairs."""
     width = paths * len(MEASURES)

@@ -49,7 +49,8 @@ class Associations:
         # Unlike a walk's overlap, a confidence is not damped at either target.
         forth = self._schema.links.edges._replace(entering=self._ones)
         found = walker.advance(items, forth, Exclusions(themselves), _RULES_OF_A_TARGET)
-        scales = reciprocal(back.leaving[targets] * (np.diff(items.indptr) + _DOUBT)).astype(np.float32)
+        leaving = back.leaving[targets] * self._schema.links_back.weights.unit
+        scales = reciprocal(leaving * (np.diff(items.indptr) + _DOUBT)).astype(np.float32)
         confidences = found.overlaps * np.repeat(scales, np.diff(found.indptr))
         cells = [slice(start, end) for start, end in pairwise(found.indptr.tolist())]
         # Other threads take a target in `_implied` to be complete, so that is filled last.

@@ -180,7 +180,7 @@ class BaselineScorer:
 
 def _bounded(matrix: Matrix, scales: Array | None = None) -> Edges:
     """Plain edges, of which a hub keeps those that weigh most."""
-    return plain_edges(keep_cells(matrix, within_fanout(matrix, _FANOUT, lambda cells: matrix.data[cells])), scales)
+    return within_fanout(plain_edges(matrix, scales), _FANOUT, lambda cells: matrix.data[cells])
 
 
 def _profile_lengths(items_of: Matrix, features: Matrix) -> tuple[Array, list[Job]]:

@@ -4,15 +4,16 @@ from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
-from scipy import sparse
 
 from pathemb.arrays import (
     Array,
     Matrix,
     best_only,
+    column_counts,
     compact,
     empty,
     from_cells,
+    one_cell_each,
     reciprocal,
     row_counts,
     row_numbers,
@@ -62,7 +63,7 @@ class Evidence:
         """By name, what is known of each target whatever the item."""
         question = self.question
         links = question.links
-        counts = np.bincount(links.indices, minlength=links.shape[1])
+        counts = column_counts(links)
         signals = {"links": np.log1p(counts), "no link": counts == 0, "one link": counts == 1}
         if (recency := question.link_recency) is not None:
             latest = np.zeros(len(counts), np.float32)
@@ -98,6 +99,8 @@ class Walks:
         self._items = items
         self._walker = Walker(evidence.most_nodes)
         self._own = own_nodes(evidence.question, items)
+        self._no_nodes = empty(len(items.items), 0)
+        self._own_rows = frontier_of(one_cell_each(np.arange(len(items.items)), len(items.items)))
         self._frontiers: dict[tuple[Path, bool], Frontier] = {}
         self._first_steps: dict[Step, tuple[Frontier, Edges]] = {}
 
@@ -150,14 +153,23 @@ class Walks:
             signals |= dict(zip((f"tf-idf {name}" for name in found.names), found.values.T, strict=True))
         return signals | self._evidence.similarity.signals(self._items, self._own, pairs)
 
+    def stops(self, path: Path, row: int, target: int) -> list[Array]:
+        """After each step but the last, the nodes that walks from an item to a target pass, the strongest first."""
+        stops = [np.array([target], np.int32)]
+        for length in range(len(path) - 1, 0, -1):
+            frontier = self.frontier(path[:length], path[length])
+            own = slice(frontier.indptr[row], frontier.indptr[row + 1])
+            nodes = frontier.nodes[own][np.argsort(-frontier.overlaps[own], kind="stable")]
+            stops.insert(0, self._walker.leading(nodes, path[length].edges, stops[0]))
+        return stops[:-1]
+
     def frontier(self, path: Path, following: Step) -> Frontier:
         """Where the walks along a path have come, on their way to the `following` step."""
         evidence = self._evidence
         needs_links = following is evidence.schema.links
         if (path, needs_links) not in self._frontiers:
             # A walk does not pass through its own item, and keeps no place for a node that leads nowhere.
-            is_item = path[-1].end == evidence.question.item_type
-            own = self._own if is_item else empty(len(self._items.items), 0)
+            own = self._own if path[-1].end == evidence.question.item_type else self._no_nodes
             exclusions = Exclusions(own, evidence.has_links if needs_links else None)
             beam = _FIRST_BEAM if len(path) == 1 else BEAM
             self._frontiers[path, needs_links] = self._walker.advance(*self._before_last(path), exclusions, beam)
@@ -175,16 +187,15 @@ class Walks:
         """Features and known targets are the items' own rows, since an item need not be in the graph."""
         if step.source == "graph":
             return frontier_of(self._own), step.edges
-        count = len(self._items.items)
         recency = None
         if step.source == "features":
-            rows = self._items.features.get(step.end, empty(count, 0))
-            rows = in_units(rows, step.unit)
+            rows = self._items.features.get(step.end, self._no_nodes)
         else:
-            rows = in_units(self._items.labels, step.unit)
+            rows = self._items.labels
             if (stored := self._evidence.link_recency) is not None:
                 recency = values_at(compact(self._own @ stored), rows)
                 recency[recency == 0] = 1  # A target that came with the question is as recent as can be.
-        each_own_row = compact(sparse.eye_array(count))
-        edges = rows_as_edges(rows, recency, step.entering, follows_latest=step.question.follows_latest)
-        return frontier_of(each_own_row), edges
+        edges = rows_as_edges(
+            in_units(rows, step.unit), recency, step.entering, follows_latest=step.question.follows_latest
+        )
+        return self._own_rows, edges

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pathemb.arrays import Array, Matrix, compact, from_cells, ranges, row_numbers
+from pathemb.arrays import Array, Matrix, compact, from_cells, row_numbers
 from pathemb.kernels.walks import MEASURES
 from pathemb.ranking.evidence import Evidence, Walks
 from pathemb.ranking.paths import Path, Step, preparation
@@ -73,7 +73,7 @@ def _of_pairs(evidence: Evidence, paths: Sequence[Path], items: Task, pairs: Mat
         others = _strongest(walks, [path for path in paths if len(path) > _LONGEST_PLAIN], pairs, 1)
         chosen = [plain or other for plain, other in zip(chosen, others, strict=True)]
     return [
-        "; ".join(sentence(path, _stops(walks, path, row, target)) for path in own)
+        "; ".join(sentence(path, walks.stops(path, row, target)) for path in own)
         for row, target, own in zip(row_numbers(pairs).tolist(), pairs.indices.tolist(), chosen, strict=True)
     ]
 
@@ -89,18 +89,3 @@ def _strongest(walks: Walks, paths: Sequence[Path], pairs: Matrix, most: int) ->
             best.setdefault(paths[number][0], paths[number])
         chosen.append(list(best.values())[:most])
     return chosen
-
-
-def _stops(walks: Walks, path: Path, row: int, target: int) -> list[Array]:
-    """After each step but the last, the nodes that walks from the item to the target pass, the strongest first."""
-    stops = [np.array([target])]
-    for length in range(len(path) - 1, 0, -1):
-        frontier = walks.frontier(path[:length], path[length])
-        own = slice(frontier.indptr[row], frontier.indptr[row + 1])
-        nodes = frontier.nodes[own][np.argsort(-frontier.overlaps[own], kind="stable")]
-        edges = path[length].edges
-        starts = edges.indptr[nodes]
-        ends = edges.indptr[nodes + 1]
-        leads_on = np.isin(edges.indices[ranges(starts, ends)], stops[0])
-        stops.insert(0, nodes[np.unique(np.repeat(np.arange(len(nodes)), ends - starts)[leads_on])])
-    return stops[:-1]

@@ -49,12 +49,12 @@ class NodeVectors(ABC):
         positions = np.flatnonzero(self._trained(node_type))
         for start in range(0, len(positions), rows):
             some = positions[start : start + rows]
-            yield some, self._own_vectors(node_type)[some, : self.dim]
+            yield some, self._vectors_at(node_type, some)[:, : self.dim]
 
     def vector(self, node_type: str, key: Hashable) -> Array:
         """The vector of the node with this `node_type` and `key`."""
         node_type = self.graph.node_type(node_type)
-        return np.array(self._own_vectors(node_type)[self._position(node_type, key), : self.dim])
+        return self._vectors_at(node_type, np.array([self._position(node_type, key)]))[0, : self.dim]
 
     def matrix(self, nodes: Iterable[Hashable], node_type: str | None = None, *, missing: float | None = None) -> Array:
         """The vectors of some nodes, as the rows of one array in the order given.
@@ -75,7 +75,7 @@ class NodeVectors(ABC):
                 raise PathembError(f"Nodes of several types have the key {wanted[twice[0]]!r}. Pass a node_type.")
             is_node |= found >= 0
             rows = np.flatnonzero(np.append(self._trained(name), False)[found])
-            vectors[rows] = self._own_vectors(name)[found[rows], : self.dim]
+            vectors[rows] = self._vectors_at(name, found[rows])[:, : self.dim]
             has_vector[rows] = True
         if missing is None and not has_vector.all():
             lacking = examples(wanted.take(np.flatnonzero(~has_vector)))
@@ -111,7 +111,7 @@ class NodeVectors(ABC):
         exclusions = replace(exclusions, is_allowed=marked(self.graph, among, only))
         if among not in self._cosine_indexes:
             self._cosine_indexes[among] = cosine_index(self._own_vectors(among), self._trained(among))
-        vector = self._own_vectors(node_type)[position]
+        vector = self._vectors_at(node_type, np.array([position]))[0]
         positions, cosines = nearest(self._cosine_indexes[among], vector, checked_count(k), exclusions)
         return list(zip(self.graph.nodes[among].take(positions), cosines.tolist(), strict=True))
 
@@ -124,6 +124,10 @@ class NodeVectors(ABC):
     @abstractmethod
     def _own_vectors(self, node_type: str) -> Array:
         """A row for each node of a type, padded to whole cache lines."""
+
+    def _vectors_at(self, node_type: str, positions: Array) -> Array:
+        """A copy of some of those rows."""
+        return np.asarray(self._own_vectors(node_type)[positions])
 
     @abstractmethod
     def _trained(self, node_type: str) -> Array:

@@ -17,7 +17,7 @@ import numpy as np
 from pathemb.arrays import Array, Matrix, compact, with_data
 from pathemb.graph.metapath import Hops, pattern, reverse
 from pathemb.kernels.walks import Edges
-from pathemb.ranking.walks import damped_edges, end_damping, in_units, mean_weight
+from pathemb.ranking.walks import Weights, damped_edges, end_damping, in_units, mean_weight
 from pathemb.tasks.question import Question
 from pathemb.tasks.restating import Restatement, both_ways, is_mirrored, largest_hops
 from pathemb.threads import Job, cached
@@ -49,11 +49,11 @@ class Step:
     question: Question
     is_reversed: bool = False
 
-    @property
+    @cached
     def start(self) -> str:
         return self.hops[0].start
 
-    @property
+    @cached
     def end(self) -> str:
         return self.hops[-1].end
 
@@ -83,14 +83,18 @@ class Step:
         return mean_weight(self.matrix)
 
     @cached
+    def weights(self) -> Weights:
+        return in_units(self.matrix, self.unit)
+
+    @cached
     def entering(self) -> Array:
         """The damping at each end node. A first step from an item's own row needs no more than this."""
-        return end_damping(self.matrix, self.unit)
+        return end_damping(self.weights)
 
     @cached
     def edges(self) -> Edges:
-        matrix = in_units(self.matrix, self.unit)
-        return damped_edges(matrix, self.recency, self.entering, FANOUT, follows_latest=self.question.follows_latest)
+        follows_latest = self.question.follows_latest
+        return damped_edges(self.weights, self.recency, self.entering, FANOUT, follows_latest=follows_latest)
 
 
 Path: TypeAlias = tuple[Step, ...]
@@ -101,8 +105,9 @@ def name_of(path: Path) -> PathName:
 
 
 def preparation(paths: Sequence[Path]) -> list[Job]:
-    """Jobs that build what is still missing to walk these paths."""
-    steps = dict.fromkeys(step for path in paths for step in path)
+    """Jobs that build what is still missing to walk these paths, the longest first."""
+    steps = list(dict.fromkeys(step for path in paths for step in path))
+    steps.sort(key=lambda step: (step.source == "features", -len(step.hops[0].relation), not step.hops[0].backwards))
     needed = [(step, "entering" if step.source == "features" else "edges") for step in steps]
     return [partial(getattr, step, name) for step, name in needed if name not in vars(step)]
 
@@ -166,10 +171,12 @@ class Schema:
 
     def _from(self, start: Step, steps: Sequence[Step]) -> Iterator[Path]:
         begun: list[Path] = [(start,)]
-        for _ in range(_LONGEST):
+        for length in range(1, _LONGEST + 1):
             arrived = [path for path in begun if path[-1].end == self.question.target_type]
             # A path that mixes relations says more than one that goes to and fro along the same one.
             yield from sorted(arrived, key=lambda path: -len({step.hops[0].relation for step in path}))
+            if length == _LONGEST:
+                return
             longer = ((*path, step) for path in begun for step in steps if step.start == path[-1].end)
             begun = list(islice(filter(self._is_promising, longer), _MOST_TRIED))
 

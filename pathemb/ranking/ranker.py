@@ -44,7 +44,6 @@ from pathemb.ranking.paths import Path
 from pathemb.ranking.queries import QueryEncoder, Scoring
 from pathemb.ranking.scorers import BlendScorer, Scorer, SignalFinder, VectorScorer, WithColdTargets
 from pathemb.settings import ResolvedSettings
-from pathemb.storage.scratch import computed_beside, pieces
 from pathemb.tasks.building import question_of
 from pathemb.tasks.exclusions import Filters
 from pathemb.tasks.question import Question
@@ -91,7 +90,10 @@ def with_added(listed: Matrix, added: Matrix) -> tuple[Matrix, Array]:
 
 @dataclass(frozen=True, eq=False)
 class Ranker:
-    """A task's targets, with the vectors and the evidence that score them. Without a `method`, vectors alone do."""
+    """A task's targets, with the vectors and the evidence that score them. Without a `method`, vectors alone do.
+
+    `built` is the task's question, if that is at hand.
+    """
 
     graph: Graph
     task: Task
@@ -99,10 +101,11 @@ class Ranker:
     table: Array
     scoring: Scoring
     method: Method | LinearBlend | None = None
+    built: Question | None = None
 
     @cached_property
     def question(self) -> Question:
-        return question_of(self.graph, self.task, self.settings.predict, self.settings.features)
+        return self.built or question_of(self.graph, self.task, self.settings.predict, self.settings.features)
 
     @cached_property
     def encoder(self) -> QueryEncoder:
@@ -130,23 +133,16 @@ class Ranker:
     def baselines(self) -> Baselines:
         return Baselines(self.question)
 
-    @cached_property
-    def item_vectors(self) -> Array:
-        """For the nodes of the items' type. A row only says what a link to the item means, so its query is added."""
-        item_type = str(self.task.item_type)
-        rows = self.table[self.encoder.layout[item_type]]
-        if item_type == self.task.target_type:
-            return rows
-        vectors = computed_beside(self.table, len(rows), rows.shape[1], lambda piece: unit_rows(rows[piece]))
-        nodes = self.graph.nodes[item_type].find(self.task.items)
-        task = replace(self.task, features=self.task.with_own(self.graph.nodes))
-        with ThreadPool() as threads:
-            for piece in pieces(len(nodes), rows.shape[1]):
-                items = np.arange(piece.start, piece.stop)
-                pooled = self.encoder.encode(task.take(items), threads)
-                described = (nodes[items] >= 0) & pooled.any(axis=1)
-                vectors[nodes[items][described]] = unit_rows(pooled[described])
-        return vectors
+    def item_vectors(self, nodes: Array, threads: ThreadPool) -> Array:
+        """For some nodes of the items' type. A row only says what a link to the item means, so its query is added."""
+        rows = self.table[self.encoder.layout[str(self.task.item_type)]]
+        has_item = self._item_of_node[nodes] >= 0
+        items = self.task.take(self._item_of_node[nodes[has_item]])
+        vectors = np.zeros((len(nodes), rows.shape[1]), np.float32)
+        vectors[has_item] = self.encoder.encode(replace(items, features=items.with_own(self.graph.nodes)), threads)
+        is_bare = ~vectors.any(axis=1)
+        vectors[is_bare] = rows[nodes[is_bare]]
+        return unit_rows(vectors)
 
     def top(
         self, items: Task, k: int, threads: ThreadPool, *, system: str | None = None, filters: Filters = USUAL
@@ -245,6 +241,10 @@ class Ranker:
             self.baselines.count(system, threads)
         elif system == BLENDED and isinstance(self.method, Method):
             self.evidence.prepare([path for path in self._blend_paths if path is not None], threads)
+
+    @cached_property
+    def _item_of_node(self) -> Array:
+        return self.task.items.find(self.graph.nodes[str(self.task.item_type)])
 
     @cached_property
     def _blend_paths(self) -> list[Path | None]:

@@ -1,10 +1,11 @@
 """The arrays that the kernels of walks read, and calls to those kernels."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
-from pathemb.arrays import Array, Matrix, keep_cells, reciprocal, row_counts, row_sums, with_data
+from pathemb.arrays import Array, Matrix, reciprocal, row_sums, with_data
 from pathemb.kernels import walks
 from pathemb.kernels.walks import MEASURES, Edges, Frontier, Tally
 from pathemb.tasks.exclusions import Exclusions
@@ -14,59 +15,73 @@ _WIDEST = 1e4
 _NO_VALUES = np.empty(0, np.float32)
 
 
-def end_damping(matrix: Matrix, unit: np.float32) -> Array:
+class Weights(NamedTuple):
+    """A matrix, and the weight in it that counts as 1, so that the user's unit does not matter."""
+
+    matrix: Matrix
+    unit: np.float32
+
+
+def end_damping(weights: Weights) -> Array:
     """What overlap is multiplied by on arriving at each column."""
-    arriving = np.ones(matrix.shape[0], np.float32) @ in_units(matrix, unit)
+    arriving = np.full(weights.matrix.shape[0], 1 / weights.unit, np.float32) @ weights.matrix
     return np.asarray(np.where(arriving > 0, arriving, 1) ** -_DAMPING, np.float32)
 
 
-def damped_edges(matrix: Matrix, recency: Array | None, entering: Array, fanout: int, *, follows_latest: bool) -> Edges:
+def damped_edges(
+    weights: Weights, recency: Array | None, entering: Array, fanout: int, *, follows_latest: bool
+) -> Edges:
     """A matrix's edges. A hub keeps the `fanout` that weigh most, but is damped as the hub that it is."""
-    edges = rows_as_edges(matrix, recency, entering, follows_latest=follows_latest)
+    matrix = weights.matrix
+    edges = rows_as_edges(weights, recency, entering, follows_latest=follows_latest)
 
     def worth(cells: slice) -> Array:
         """Of edges that are otherwise alike, those to the nodes with fewest edges say most."""
         values: Array = matrix.data[cells] * entering[matrix.indices[cells]] ** 0.1
         return values if recency is None else values * recency[cells]
 
-    keep = within_fanout(matrix, fanout, worth)
-    kept = keep_cells(matrix, keep)
-    kept_recency = edges.recency if recency is None or kept is matrix else recency[keep]
-    return edges._replace(indptr=kept.indptr, indices=kept.indices, weights=kept.data, recency=kept_recency)
+    return within_fanout(edges, fanout, worth)
 
 
-def within_fanout(matrix: Matrix, fanout: int, worth: Callable[[slice], Array]) -> Array:
-    """Marks the `fanout` cells of each row that are worth most."""
-    keep = np.ones(matrix.nnz, bool)
-    for hub in np.flatnonzero(row_counts(matrix) > fanout):
-        cells = slice(matrix.indptr[hub], matrix.indptr[hub + 1])
+def within_fanout(edges: Edges, fanout: int, worth: Callable[[slice], Array]) -> Edges:
+    """Of each node's edges, the `fanout` that are worth most."""
+    counts = np.diff(edges.indptr)
+    hubs = np.flatnonzero(counts > fanout)
+    if not len(hubs):
+        return edges
+    keep = np.ones(len(edges.indices), bool)
+    for hub in hubs:
+        cells = slice(edges.indptr[hub], edges.indptr[hub + 1])
         keep[cells][np.argpartition(-worth(cells), fanout)[fanout:]] = False
-    return keep
+    indptr = np.append(0, np.cumsum(np.minimum(counts, fanout))).astype(edges.indptr.dtype)
+    recency = edges.recency[keep] if len(edges.recency) else edges.recency
+    return edges._replace(indptr=indptr, indices=edges.indices[keep], weights=edges.weights[keep], recency=recency)
 
 
 def mean_weight(matrix: Matrix) -> np.float32:
-    """Weights are divided by this, so that their unit does not matter."""
     return np.float32(matrix.data.mean(dtype=np.float64) if matrix.nnz else 1)
 
 
-def in_units(matrix: Matrix, unit: np.float32) -> Matrix:
-    """The weights as multiples of `unit`, within a range in which the product of a few fits a float."""
-    if unit == 1 and (matrix.data == 1).all():
-        return matrix
+def in_units(matrix: Matrix, unit: np.float32) -> Weights:
+    """The weights, within a range in which the product of a few fits a float. Most need no change for that."""
+    is_plain = 1 / _WIDEST < unit < _WIDEST
+    if is_plain and unit / _WIDEST <= matrix.data.min(initial=unit) <= matrix.data.max(initial=unit) <= unit * _WIDEST:
+        return Weights(matrix, unit)
     with np.errstate(over="ignore"):
-        weights = matrix.data / unit
-    return with_data(matrix, np.clip(weights, 1 / _WIDEST, _WIDEST, out=weights))
+        scaled = matrix.data / unit
+    return Weights(with_data(matrix, np.clip(scaled, 1 / _WIDEST, _WIDEST, out=scaled)), np.float32(1))
 
 
-def rows_as_edges(matrix: Matrix, recency: Array | None, entering: Array, *, follows_latest: bool) -> Edges:
+def rows_as_edges(weights: Weights, recency: Array | None, entering: Array, *, follows_latest: bool) -> Edges:
     """All the edges of a matrix, with a given damping at their ends. See `Question` for `follows_latest`."""
+    matrix, unit = weights
     shares = reciprocal(row_sums(matrix))
-    leaving = shares**_DAMPING
-    if recency is None:
-        return Edges(matrix.indptr, matrix.indices, matrix.data, _NO_VALUES, shares, np.sqrt(shares), leaving, entering)
-    if follows_latest:
+    leaving = (shares * unit) ** _DAMPING / unit
+    recent_shares = shares if recency is None else reciprocal(row_sums(matrix, matrix.data * recency**2))
+    calming = np.sqrt(recent_shares / unit)
+    if follows_latest and recency is not None:
         shares = reciprocal(row_sums(matrix, matrix.data * recency))
-    calming = np.sqrt(reciprocal(row_sums(matrix, matrix.data * recency**2)))
+    recency = _NO_VALUES if recency is None else recency
     return Edges(matrix.indptr, matrix.indices, matrix.data, recency, shares, calming, leaving, entering)
 
 
@@ -107,6 +122,12 @@ class Walker:
     def arrive(self, frontier: Frontier, edges: Edges, pairs: Matrix, out: Array, column: int) -> None:
         """Adds the measures of the last step to the row of `out` for each stored cell of `pairs`."""
         walks.arrive(frontier, edges, pairs.indptr, pairs.indices, self._tally.places, out, column)
+
+    def leading(self, nodes: Array, edges: Edges, ends: Array) -> Array:
+        """Those of the `nodes` that have an edge to one of the `ends`."""
+        leads_on = np.empty(len(nodes), bool)
+        walks.mark_leading(nodes, edges, ends, self._tally.places, leads_on)
+        return np.asarray(nodes[leads_on])
 
     def bring(self, frontier: Frontier, edges: Edges, pairs: Matrix, measure: str = "overlap") -> Array:
         """One measure that the last step brings to each stored cell of `pairs`."""

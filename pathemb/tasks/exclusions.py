@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pathemb.arrays import Array, Matrix, compact, empty, from_cells, ones_like, row_numbers, values_at
+from pathemb.arrays import Array, Matrix, compact, empty, one_cell_each, ones_like, row_numbers, values_at
 from pathemb.errors import PathembError
 from pathemb.graph import Graph
 from pathemb.graph.metapath import Hops, parse, pattern
@@ -45,6 +45,8 @@ class Exclusions:
 
     def adding(self, pairs: Matrix) -> Exclusions:
         """These exclusions, and the stored cells of `pairs`."""
+        if not pairs.nnz:
+            return self
         joined = compact(ones_like(self.pairs) + ones_like(pairs))
         joined.sort_indices()
         return replace(self, pairs=joined)
@@ -106,7 +108,7 @@ def own_nodes(question: Question, items: Task) -> Matrix:
     """A cell for each item that is a node of the question's graph, in that node's column."""
     keys = question.graph.nodes[question.item_type]
     found = keys.find(items.items) if items.item_type else np.full(len(items.items), -1)
-    return from_cells(np.flatnonzero(found >= 0), found[found >= 0], None, (len(items.items), len(keys)))
+    return one_cell_each(found, len(keys))
 
 
 def excluded_path(graph: Graph, text: str, start: str, end: str) -> Hops:

@@ -14,7 +14,7 @@ from pathemb.arrays import (
     columns_of,
     compact,
     empty,
-    from_cells,
+    one_cell_each,
     row_counts,
     row_numbers,
     widened,
@@ -22,6 +22,7 @@ from pathemb.arrays import (
 from pathemb.errors import PathembError
 from pathemb.graph import Graph, Keys
 from pathemb.storage.records import NOT_STORED
+from pathemb.threads import cached
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,7 +75,14 @@ class Task:
 
     def idf(self, node_type: str) -> Array:
         """The inverse document frequency of each node of a feature type."""
-        return np.asarray(np.log1p(len(self.labelled) / (1 + self.frequency(self.features[node_type]))), np.float32)
+        if node_type not in self._idfs:
+            frequency = self.frequency(self.features[node_type])
+            self._idfs[node_type] = np.asarray(np.log1p(len(self.labelled) / (1 + frequency)), np.float32)
+        return self._idfs[node_type]
+
+    @cached
+    def _idfs(self) -> dict[str, Array]:
+        return {}
 
     def rankable(self, is_trained: Array) -> Array:
         """Which targets may be in an answer: those with items or, unless they could be mere features, any vector."""
@@ -86,8 +94,7 @@ class Task:
         if self.item_type is None or self.item_type not in self.features:
             return None
         keys = nodes[self.item_type]
-        found = np.arange(len(keys)) if keys is self.items else keys.find(self.items)
-        return from_cells(np.flatnonzero(found >= 0), found[found >= 0], None, (len(self.items), len(keys)))
+        return one_cell_each(keys.find(self.items), len(keys))
 
     def with_own(self, nodes: Mapping[str, Keys]) -> dict[str, Matrix]:
         """The features, with each item's own node among them. A later link to it then points at its targets."""

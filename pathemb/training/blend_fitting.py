@@ -4,6 +4,7 @@ The items are dealt into folds, and a network is fitted without each. So every i
 never saw it, and the blend is the mean of them all.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ FOLDS = 4
 _UNITS = 32
 _STEPS = 128
 _ITEMS_PER_STEP = 32
+_SLICES = (8, 4, 2, 1)  # The ways to divide those among threads.
 _RATE = 0.02
 _LEAST_DECAY = 0.01
 _DECAY_OF_A_SIGNAL = 0.6  # The more signals and the fewer items there are, the more the weights are held back.
@@ -58,16 +60,25 @@ def fit_network(lists: Lists, folds: Array, doubt: float, seed: int, threads: Th
     decay_of_one_item = doubt * _DECAY_OF_A_SIGNAL * np.count_nonzero(lists.scales)
     logits = np.zeros(len(lists.wanted), np.float32)
 
-    def fit(fold: int) -> Network:
+    slices = next(count for count in _SLICES if count == 1 or count * FOLDS <= threads.size)
+
+    def start(fold: int) -> _Descent:
         others = np.flatnonzero((folds != fold) & has_answer)
         items = others if len(others) else np.arange(len(folds))
-        own = _new_workspace(lists)
-        network = _descend(lists, items, max(decay_of_one_item / len(items), _LEAST_DECAY), [seed, fold], own)
-        score_lists(network, lists, np.flatnonzero(folds == fold), own, logits)
-        return network
+        return _Descent(lists, items, max(decay_of_one_item / len(items), _LEAST_DECAY), [seed, fold], slices)
 
-    networks = threads.map(fit, range(FOLDS))
-    return _mean_of(networks, lists), logits
+    descents = threads.map(start, range(FOLDS))
+    finding = [partial(descent.find_gradient, number) for descent in descents for number in range(slices)]
+    stepping = [descent.step for descent in descents]
+    for _ in range(_STEPS):
+        threads.do(finding)
+        threads.do(stepping)
+
+    def score(fold: int) -> None:
+        score_lists(descents[fold].network, lists, np.flatnonzero(folds == fold), _new_workspace(lists), logits)
+
+    threads.run(score, FOLDS)
+    return _mean_of([descent.network for descent in descents], lists), logits
 
 
 def _mean_of(parts: list[Network], lists: Lists) -> Weights:
@@ -92,24 +103,39 @@ def _new_workspace(lists: Lists) -> Workspace:
     )
 
 
-def _descend(lists: Lists, items: Array, decay: float, seed: list[int], own: Workspace) -> Network:
-    """Adam, with weight decay and a rate that falls to zero."""
-    random = np.random.default_rng(seed)
-    width = len(lists.scales)
-    weights, network = _flat_network(width)
-    gradient, gradients = _flat_network(width)
-    network.hidden[:] = as_tiles(random.normal(0, 0.5 / np.sqrt(width), (width, _UNITS)))
-    network.output[:] = random.normal(0, 0.1, _UNITS)
-    momentum = np.zeros_like(weights)
-    squares = np.zeros_like(weights)
-    for step, batch in enumerate(random.choice(items, (_STEPS, _ITEMS_PER_STEP)), 1):
-        gradient[:] = _ITEMS_PER_STEP * decay * weights
-        add_gradients(network, lists, batch, own, gradients)
-        momentum += 0.1 * (gradient - momentum)
-        squares += 0.01 * (gradient * gradient - squares)
-        rate = _RATE * (1 - step / _STEPS) * (1 - 0.99**step) ** 0.5 / (1 - 0.9**step)
-        weights -= rate * momentum / (np.sqrt(squares) + 1e-6)
-    return network
+class _Descent:
+    """Adam, with weight decay and a rate that falls to zero. A step's gradient is found in `slices`, side by side."""
+
+    def __init__(self, lists: Lists, items: Array, decay: float, seed: list[int], slices: int) -> None:
+        random = np.random.default_rng(seed)
+        width = len(lists.scales)
+        self._lists = lists
+        self._decay = decay
+        self._weights, self.network = _flat_network(width)
+        self.network.hidden[:] = as_tiles(random.normal(0, 0.5 / np.sqrt(width), (width, _UNITS)))
+        self.network.output[:] = random.normal(0, 0.1, _UNITS)
+        self._batches = random.choice(items, (_STEPS, slices, _ITEMS_PER_STEP // slices))
+        self._gradients = [_flat_network(width) for _ in range(slices)]
+        self._workspaces = [_new_workspace(lists) for _ in range(slices)]
+        self._momentum = np.zeros_like(self._weights)
+        self._squares = np.zeros_like(self._weights)
+        self._done = 0
+
+    def find_gradient(self, number: int) -> None:
+        flat, parts = self._gradients[number]
+        flat.fill(0)
+        add_gradients(self.network, self._lists, self._batches[self._done, number], self._workspaces[number], parts)
+
+    def step(self) -> None:
+        self._done += 1
+        done = self._done
+        gradient = _ITEMS_PER_STEP * self._decay * self._weights
+        for flat, _ in self._gradients:
+            gradient += flat
+        self._momentum += 0.1 * (gradient - self._momentum)
+        self._squares += 0.01 * (gradient * gradient - self._squares)
+        rate = _RATE * (1 - done / _STEPS) * (1 - 0.99**done) ** 0.5 / (1 - 0.9**done)
+        self._weights -= rate * self._momentum / (np.sqrt(self._squares) + 1e-6)
 
 
 def _flat_network(width: int) -> tuple[Array, Network]:

@@ -1,6 +1,7 @@
 """A whole run: choose paths, validate, train on everything, and finish the vectors."""
 
 from concurrent.futures import Executor
+from functools import partial
 
 from pathemb.errors import PathembError
 from pathemb.graph import Graph
@@ -14,7 +15,7 @@ from pathemb.tasks.building import question_of
 from pathemb.tasks.chronology import weigh_by_recency
 from pathemb.tasks.split import Split, hold_out
 from pathemb.tasks.task import Task
-from pathemb.threads import ThreadPool
+from pathemb.threads import ThreadPool, cached
 from pathemb.training.catching_up import Learned, plan_catch_up
 from pathemb.training.checkpoint import Checkpoint, Stage, input_digests
 from pathemb.training.defaults import resolve
@@ -95,7 +96,7 @@ class Run:
             state.validation = None
         must_search = bool(self._search) and not state.search
         must_validate = self.settings.validation and not state.validation
-        split = self._split() if must_search or must_validate else None
+        split = self._split(threads) if must_search or must_validate else None
         if must_search:
             if not split:
                 raise PathembError("A path search needs a task (--predict) with a few hundred items to hold some out.")
@@ -124,16 +125,24 @@ class Run:
         else:
             state.stage = None
 
-    def _split(self) -> Split | None:
-        if not self.task:
+    def _split(self, threads: ThreadPool) -> Split | None:
+        """Meanwhile, another thread weighs the whole task's items."""
+        task = self.task
+        if not task:
             return None
         settings = self.settings
-        question = question_of(self.graph, self.task, settings.predict, settings.features) if settings.predict else None
-        return hold_out(self.graph, self.task, question, seed=settings.seed, recency=self._recency)
+        question = question_of(self.graph, task, settings.predict, settings.features) if settings.predict else None
+        splitting = partial(hold_out, self.graph, task, question, seed=settings.seed, recency=self._recency)
+        split, _ = threads.both(splitting, lambda: self._weighed_task)
+        return split
+
+    @cached
+    def _weighed_task(self) -> Task | None:
+        return weigh_by_recency(self.graph, self.task, self._recency) if self.task else None
 
     def _train(self, threads: ThreadPool) -> Model:
         graph = self.graph
-        task = weigh_by_recency(graph, self.task, self._recency) if self.task else None
+        task = self._weighed_task
         state = self.checkpoint.state
         trainer, ranking = self._final_trainer(task, threads)
         stage = self.checkpoint.follow("final", trainer)

@@ -15,6 +15,7 @@ from pathemb.ranking.calibration import fit_calibration
 from pathemb.ranking.method import BLENDED, VECTORS, Choice, Method
 from pathemb.ranking.ranker import SHORTLIST, Ranker
 from pathemb.settings import ResolvedSettings
+from pathemb.tasks.building import question_of
 from pathemb.tasks.measures import DEPTH, compared, measures, rank_gain
 from pathemb.tasks.split import LEAST_ASKED, Split
 from pathemb.threads import ThreadPool
@@ -43,6 +44,7 @@ class Trial:
         assert objectives.ranking
         self._split = split
         self._ranking = objectives.ranking
+        self._question = question_of(split.graph, split.task, settings.predict, settings.features)
         self.trainer = Trainer(objectives.every, settings, threads)
         self.trainer.initialise()
 
@@ -50,7 +52,9 @@ class Trial:
         trainer = self.trainer
         placed = self._ranking.place_cold_targets(trainer.table, trainer.trained, trainer.threads)
         scoring = self._ranking.scoring(trainer.table, placed)
-        return Ranker(self._split.graph, self._split.task, trainer.settings, trainer.table, scoring)
+        return Ranker(
+            self._split.graph, self._split.task, trainer.settings, trainer.table, scoring, built=self._question
+        )
 
     def gains(self, most: int | None = None) -> Array:
         """The rank gain of each item that chooses, or of at `most` so many, by the vectors as they are now."""

@@ -246,7 +246,8 @@ class SoftmaxObjective(RankingObjective):
             items[start:end] = np.searchsorted(self._cumulative[:-1], strata, side="right")
 
         threads.split(draw, count)
-        return items[random.permutation(count)]
+        random.shuffle(items)
+        return items
 
     def _allocate(self, most_terms: int) -> None:
         settings = self._settings
