@@ -22,6 +22,7 @@ from pathemb.arrays import (
     compact,
     empty,
     keep_cells,
+    one_cell_each,
     ones_like,
     row_counts,
     row_numbers,
@@ -135,11 +136,15 @@ class Ranker:
 
     def item_vectors(self, nodes: Array, threads: ThreadPool) -> Array:
         """For some nodes of the items' type. A row only says what a link to the item means, so its query is added."""
-        rows = self.table[self.encoder.layout[str(self.task.item_type)]]
+        item_type = str(self.task.item_type)
+        rows = self.table[self.encoder.layout[item_type]]
         has_item = self._item_of_node[nodes] >= 0
         items = self.task.take(self._item_of_node[nodes[has_item]])
+        features = dict(items.features)
+        if item_type in features:
+            features[item_type] = compact(features[item_type] + one_cell_each(nodes[has_item], len(rows)))
         vectors = np.zeros((len(nodes), rows.shape[1]), np.float32)
-        vectors[has_item] = self.encoder.encode(replace(items, features=items.with_own(self.graph.nodes)), threads)
+        vectors[has_item] = self.encoder.encode(replace(items, features=features), threads)
         is_bare = ~vectors.any(axis=1)
         vectors[is_bare] = rows[nodes[is_bare]]
         return unit_rows(vectors)
