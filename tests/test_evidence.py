@@ -94,9 +94,9 @@ def test_a_schema_of_many_relations_offers_a_bounded_number_of_paths():
 def test_a_hub_is_followed_along_its_latest_edges():
     question = ask(shop(users=3000, products=10, each=6, loyalty=0, timed=True), "User-Product", None)
     back = Evidence(question).schema.links_back
-    assert (np.diff(back.edges.indptr) == FANOUT).all()
+    assert (np.diff(back.edges.of_hubs.indptr) == FANOUT).all()
     first = slice(*back.matrix.indptr[:2])
-    assert back.edges.recency[:FANOUT].sum() > 0.97 * np.sort(back.recency[first])[-FANOUT:].sum()
+    assert back.edges.of_hubs.recency[:FANOUT].sum() > 0.97 * np.sort(back.recency[first])[-FANOUT:].sum()
 
 
 def test_the_work_after_the_first_step_does_not_grow_with_an_items_links():
@@ -109,7 +109,8 @@ def test_the_work_after_the_first_step_does_not_grow_with_an_items_links():
     assert row_counts(items.labels).min() > 3000
     for length in (1, 2):
         frontier = walks.frontier(path[:length], path[length])
-        assert np.diff(path[length].edges.indptr)[frontier.nodes].sum() <= 3 * 256 * FANOUT
+        edges = path[length].edges
+        assert np.minimum(np.diff(edges.every.indptr), edges.fanout)[frontier.nodes].sum() <= 3 * 256 * FANOUT
 
 
 def test_paths_nominate_no_excluded_target():

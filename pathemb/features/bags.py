@@ -45,10 +45,7 @@ def gather_all(blocks: Sequence[Block]) -> Bags:
     return gather(blocks, items, np.asarray(sum(row_counts(block.matrix) for block in blocks)))
 
 
-def side_by_side(matrices: Sequence[Matrix], factors: Sequence[Array] | None = None) -> Bags:
+def side_by_side(matrices: Sequence[Matrix], factors: Sequence[Array]) -> Bags:
     """The columns of each matrix follow on from the last's, and its type is its position. `factors` scale them."""
     firsts = [0, *accumulate(matrix.shape[1] for matrix in matrices)]
-    blocks = [Block(matrix, int(firsts[number]), number) for number, matrix in enumerate(matrices)]
-    if factors is not None:
-        blocks = [block._replace(factors=own) for block, own in zip(blocks, factors, strict=True)]
-    return gather_all(blocks)
+    return gather_all([Block(matrix, int(firsts[n]), n, factors[n]) for n, matrix in enumerate(matrices)])

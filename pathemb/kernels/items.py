@@ -1,6 +1,5 @@
 """Items as bags of weighted features, for both ranking objectives."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
@@ -48,23 +47,6 @@ def append_rows(
             bags.types[at] = type_number
             at += np.uint64(1)
         ends[n] = at
-
-
-@kernel
-def scale_types_to_unit_length(bags: Bags) -> None:
-    """In each bag, the weights of each type come to have the length 1. The entries of a type lie together."""
-    for n in range(len(bags.indptr) - 1):
-        start = np.uint64(bags.indptr[n])
-        while start < bags.indptr[n + 1]:
-            end = start
-            squares = 0.0
-            while end < bags.indptr[n + 1] and bags.types[end] == bags.types[start]:
-                squares += np.float64(bags.weights[end]) ** 2
-                end += np.uint64(1)
-            factor = 1 / math.sqrt(squares) if squares > 0 else 0.0
-            for entry in range(start, end):
-                bags.weights[entry] *= factor
-            start = end
 
 
 @helper

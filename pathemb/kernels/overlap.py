@@ -1,79 +1,129 @@
 """Exact counts of the paths query - feature - item - target."""
 
+import math
+from typing import NamedTuple
+
 import numpy as np
 
 from pathemb.arrays import Array
 from pathemb.kernels.compiler import helper, kernel
-from pathemb.kernels.items import Bags
 from pathemb.kernels.lanes import prefetch
 
 MEASURES = ("sum", "recent", "best", "coverage")
+_SUM, _RECENT, _BEST, _COVERAGE = range(len(MEASURES))
 SIEVE = 2**13  # Bytes that stay in the nearest cache, and rule out nearly every feature that a query lacks.
 
 
+class Features(NamedTuple):
+    """A CSR matrix from items to features. A cell stands for its weight times the factors of its row and column.
+
+    The `row_factors` are float64, so that they can undo the smallest weights.
+    """
+
+    indptr: Array
+    indices: Array
+    weights: Array
+    row_factors: Array
+    column_factors: Array
+
+
+class Profiles(NamedTuple):
+    """Each target's items, as CSR, and how much each item counts."""
+
+    indptr: Array
+    items: Array
+    item_weights: Array
+
+
+@kernel
+def scale_to_unit_length(features: Features) -> None:
+    """Sets the `row_factors`."""
+    for row in range(len(features.row_factors)):
+        squares = 0.0
+        for entry in range(np.uint64(features.indptr[row]), np.uint64(features.indptr[row + 1])):
+            squares += (
+                np.float64(features.weights[entry] * features.column_factors[np.uint64(features.indices[entry])]) ** 2
+            )
+        features.row_factors[row] = 1 / math.sqrt(squares) if squares > 0 else 0.0
+
+
 @helper
-def _fetch_ahead(pair: int, targets: Array, profile_indptr: Array, profile_items: Array, items: Bags) -> None:
+def _fetch_ahead(pair: int, targets: Array, profiles: Profiles, items: Features) -> None:
     """Starts the reads of later pairs: each stage finds what it needs fetched by the one before."""
     last = len(targets) - 1
-    prefetch(profile_indptr, targets[min(pair + 4, last)])
-    prefetch(profile_items, min(profile_indptr[targets[min(pair + 3, last)]], len(profile_items) - 1))
+    prefetch(profiles.indptr, targets[min(pair + 4, last)])
+    prefetch(profiles.items, min(profiles.indptr[targets[min(pair + 3, last)]], len(profiles.items) - 1))
     target = targets[min(pair + 2, last)]
-    for item in profile_items[profile_indptr[target] : profile_indptr[target + 1]]:
+    for item in profiles.items[profiles.indptr[target] : profiles.indptr[target + 1]]:
         prefetch(items.indptr, item)
     target = targets[min(pair + 1, last)]
-    for item in profile_items[profile_indptr[target] : profile_indptr[target + 1]]:
-        first = min(items.indptr[item], len(items.rows) - 1)
-        prefetch(items.rows, first)
-        prefetch(items.rows, min(first + 15, len(items.rows) - 1))
-        prefetch(items.weights, first)
-        prefetch(items.types, first)
+    for item in profiles.items[profiles.indptr[target] : profiles.indptr[target + 1]]:
+        if items.indptr[item] < items.indptr[item + 1]:
+            prefetch(items.indices, items.indptr[item])
+            prefetch(items.indices, items.indptr[item + 1] - 1)
+
+
+@helper
+def _place_of(feature: int, features: Array) -> int:
+    """Among sorted `features`, or -1."""
+    low = 0
+    high = len(features)
+    while low < high:
+        middle = (low + high) // 2
+        if features[middle] < feature:
+            low = middle + 1
+        else:
+            high = middle
+    return low if low < len(features) and features[low] == feature else -1
 
 
 @kernel
 def measure_overlap(
-    queries: Bags,
+    queries: Features,
     pair_indptr: Array,
     targets: Array,
-    profile_indptr: Array,
-    profile_items: Array,
-    items: Bags,
-    item_weights: Array,
+    profiles: Profiles,
+    items: Features,
     skip_target: bool,
     sieve: Array,
-    marks: Array,
     seen: Array,
     out: Array,
 ) -> None:
-    """For each pair of a query and a target, and each type of feature, the query's overlap with the target's items.
+    """For each pair of a query and a target, the query's overlap with the target's items.
 
-    The overlap with one item is a dot product. ``out[pair, type]`` gets their sum, their sum by `item_weights`, the
+    The overlap with one item is a dot product. ``out[pair]`` gets their sum, their sum by the items' weights, the
     largest, and the squared weight of the query's features that any of the items has. The work follows the targets'
-    items, not the graph. `sieve` and `marks` are zero before and after. With `skip_target` the features are targets,
-    and a target is no evidence for itself.
+    items, not the graph. With `skip_target` the features are targets, and a target is no evidence for itself.
+
+    The rows of `queries` are sorted. `sieve` starts as zeros, as does `seen`, with a place for each of their cells.
     """
     for query in range(len(pair_indptr) - 1):
-        for entry in range(queries.indptr[query], queries.indptr[query + 1]):
-            marks[queries.rows[entry]] = queries.weights[entry]
-            sieve[queries.rows[entry] & (SIEVE - 1)] = True
+        first = queries.indptr[query]
+        wanted = queries.indices[first : queries.indptr[query + 1]]
+        if not len(wanted):
+            continue
+        for feature in wanted:
+            sieve[feature & (SIEVE - 1)] = True
         for pair in range(pair_indptr[query], pair_indptr[query + 1]):
             skipped = targets[pair] if skip_target else -1
-            profile = profile_items[profile_indptr[targets[pair]] : profile_indptr[targets[pair] + 1]]
-            _fetch_ahead(pair, targets, profile_indptr, profile_items, items)
-            for item in profile:
-                kind, overlap = -1, 0.0
+            _fetch_ahead(pair, targets, profiles, items)
+            for item in profiles.items[profiles.indptr[targets[pair]] : profiles.indptr[targets[pair] + 1]]:
+                overlap = 0.0
                 for entry in range(np.uint64(items.indptr[item]), np.uint64(items.indptr[item + 1])):
-                    feature = items.rows[entry]
-                    if not sieve[np.uint64(feature & (SIEVE - 1))] or marks[feature] == 0 or feature == skipped:
+                    feature = items.indices[entry]
+                    if not sieve[np.uint64(feature & (SIEVE - 1))]:
                         continue
-                    product = marks[feature] * items.weights[entry]
-                    overlap = product + (overlap if items.types[entry] == kind else 0.0)
-                    kind = items.types[entry]
-                    out[pair, kind, 0] += product
-                    out[pair, kind, 1] += product * item_weights[item]
-                    out[pair, kind, 2] = max(out[pair, kind, 2], overlap)
-                    if seen[feature] != pair + 1:
-                        seen[feature] = pair + 1
-                        out[pair, kind, 3] += marks[feature] ** 2
-        for entry in range(queries.indptr[query], queries.indptr[query + 1]):
-            marks[queries.rows[entry]] = 0
-            sieve[queries.rows[entry] & (SIEVE - 1)] = False
+                    place = _place_of(feature, wanted)
+                    if place < 0 or feature == skipped:
+                        continue
+                    own = queries.weights[first + place] * queries.column_factors[feature] * queries.row_factors[query]
+                    overlap += own * (items.weights[entry] * items.column_factors[feature] * items.row_factors[item])
+                    if seen[first + place] != pair + 1:
+                        seen[first + place] = pair + 1
+                        out[pair, _COVERAGE] += own**2
+                if overlap:
+                    out[pair, _SUM] += overlap
+                    out[pair, _RECENT] += overlap * profiles.item_weights[item]
+                    out[pair, _BEST] = max(out[pair, _BEST], overlap)
+        for feature in wanted:
+            sieve[feature & (SIEVE - 1)] = False

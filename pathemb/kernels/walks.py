@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pathemb.arrays import Array
-from pathemb.kernels.compiler import helper, kernel
+from pathemb.kernels.compiler import helper, kernel, view_helper
 from pathemb.kernels.lanes import prefetch, select
 from pathemb.kernels.selection import Filter, cut_off, is_open
 
@@ -23,20 +23,29 @@ _CHANCE, _OVERLAP, _ACTIVITY, _NEAREST, _ABSOLUTE = range(len(MEASURES))
 _MOST_RELATIVE = 2.0
 
 
-class Edges(NamedTuple):
-    """One step's edges, as CSR.
-
-    Attributes:
-        recency: For each edge, from 1 for the latest towards 0. It is empty if the edges have no times.
-        shares: For each start node, one over the summed weight of its edges.
-        calming: The damping of activity at each start node.
-        leaving, entering: The damping of overlap at each start node, and at each end node.
-    """
+class Cells(NamedTuple):
+    """Edges as CSR. Their `recency` goes from 1 for the latest towards 0, and is empty if they have no times."""
 
     indptr: Array
     indices: Array
     weights: Array
     recency: Array
+
+
+class Edges(NamedTuple):
+    """One step's edges.
+
+    Attributes:
+        every: All of them.
+        of_hubs: Those that are followed from the nodes with more than `fanout`.
+        shares: For each start node, one over the summed weight of its edges.
+        calming: The damping of activity at each start node.
+        leaving, entering: The damping of overlap at each start node, and at each end node.
+    """
+
+    every: Cells
+    of_hubs: Cells
+    fanout: int
     shares: Array
     calming: Array
     leaving: Array
@@ -69,19 +78,26 @@ class Tally(NamedTuple):
     strengths: Array
 
 
+@view_helper
+def _followed(edges: Edges, node: int) -> Cells:
+    """The cells that have the edges to follow from a node."""
+    is_hub = edges.every.indptr[node + 1] - edges.every.indptr[node] > edges.fanout
+    return edges.of_hubs if is_hub else edges.every
+
+
 @helper
-def _recency(edges: Edges, edge: int) -> float:
-    return edges.recency[edge] if len(edges.recency) else np.float32(1)
+def _recency(cells: Cells, edge: int) -> float:
+    return cells.recency[edge] if len(cells.recency) else np.float32(1)
 
 
 @helper
 def _fetch_ahead(frontier: Frontier, edges: Edges, entry: int, end: int) -> None:
     if entry + 4 < end:
-        prefetch(edges.indptr, frontier.nodes[entry + 4])
+        prefetch(edges.every.indptr, frontier.nodes[entry + 4])
     if entry + 2 < end:
-        first = edges.indptr[frontier.nodes[entry + 2]]
-        if first < len(edges.indices):
-            prefetch(edges.indices, first)
+        first = edges.every.indptr[frontier.nodes[entry + 2]]
+        if first < len(edges.every.indices):
+            prefetch(edges.every.indices, first)
 
 
 @helper
@@ -102,20 +118,21 @@ def _gather(frontier: Frontier, query: int, edges: Edges, tally: Tally) -> int:
     for entry in range(frontier.indptr[query], frontier.indptr[query + 1]):
         _fetch_ahead(frontier, edges, entry, frontier.indptr[query + 1])
         start = frontier.nodes[entry]
+        cells = _followed(edges, start)
         chance = frontier.chances[entry] * edges.shares[start]
         overlap = frontier.overlaps[entry] * edges.leaving[start]
         activity = frontier.activities[entry] * edges.calming[start]
-        cleared = _clear_sums(tally, cleared, count + edges.indptr[start + 1] - edges.indptr[start])
-        for edge in range(np.uint64(edges.indptr[start]), np.uint64(edges.indptr[start + 1])):
-            node = np.uint64(edges.indices[edge])
+        cleared = _clear_sums(tally, cleared, count + cells.indptr[start + 1] - cells.indptr[start])
+        for edge in range(np.uint64(cells.indptr[start]), np.uint64(cells.indptr[start + 1])):
+            node = np.uint64(cells.indices[edge])
             is_new = tally.places[node] == 0
             count += is_new
             place = np.uint64(select(is_new, count, tally.places[node]))
             tally.places[node] = place
             tally.nodes[place] = node
-            tally.sums[place, _CHANCE] += chance * edges.weights[edge] * _recency(edges, edge)
-            tally.sums[place, _OVERLAP] += overlap * edges.weights[edge]
-            tally.sums[place, _ACTIVITY] += activity * edges.weights[edge] * _recency(edges, edge) ** 2
+            tally.sums[place, _CHANCE] += chance * cells.weights[edge] * _recency(cells, edge)
+            tally.sums[place, _OVERLAP] += overlap * cells.weights[edge]
+            tally.sums[place, _ACTIVITY] += activity * cells.weights[edge] * _recency(cells, edge) ** 2
     return count
 
 
@@ -167,18 +184,19 @@ def arrive(
         for entry in range(frontier.indptr[query], frontier.indptr[query + 1]):
             _fetch_ahead(frontier, edges, entry, frontier.indptr[query + 1])
             start = frontier.nodes[entry]
+            cells = _followed(edges, start)
             chance = frontier.chances[entry] * edges.shares[start]
             overlap = frontier.overlaps[entry] * edges.leaving[start]
             activity = frontier.activities[entry] * edges.calming[start]
             nearness = frontier.overlaps[entry] ** 3
-            for edge in range(np.uint64(edges.indptr[start]), np.uint64(edges.indptr[start + 1])):
-                node = np.uint64(edges.indices[edge])
+            for edge in range(np.uint64(cells.indptr[start]), np.uint64(cells.indptr[start + 1])):
+                node = np.uint64(cells.indices[edge])
                 if places[node]:
                     pair = places[node] - 1
-                    out[pair, column + _CHANCE] += chance * edges.weights[edge] * _recency(edges, edge)
-                    out[pair, column + _OVERLAP] += overlap * edges.weights[edge] * edges.entering[node]
-                    out[pair, column + _ACTIVITY] += activity * edges.weights[edge] * _recency(edges, edge) ** 2
-                    out[pair, column + _NEAREST] += nearness * _recency(edges, edge)
+                    out[pair, column + _CHANCE] += chance * cells.weights[edge] * _recency(cells, edge)
+                    out[pair, column + _OVERLAP] += overlap * cells.weights[edge] * edges.entering[node]
+                    out[pair, column + _ACTIVITY] += activity * cells.weights[edge] * _recency(cells, edge) ** 2
+                    out[pair, column + _NEAREST] += nearness * _recency(cells, edge)
         for pair in range(indptr[query], indptr[query + 1]):
             places[targets[pair]] = 0
 
@@ -190,8 +208,9 @@ def mark_leading(nodes: Array, edges: Edges, ends: Array, places: Array, out: Ar
         places[end] = 1
     for n, node in enumerate(nodes):
         out[n] = False
-        for edge in range(np.uint64(edges.indptr[node]), np.uint64(edges.indptr[node + 1])):
-            out[n] |= places[np.uint64(edges.indices[edge])] > 0
+        cells = _followed(edges, node)
+        for edge in range(np.uint64(cells.indptr[node]), np.uint64(cells.indptr[node + 1])):
+            out[n] |= places[np.uint64(cells.indices[edge])] > 0
     for end in ends:
         places[end] = 0
 

@@ -18,18 +18,13 @@ from pathemb.arrays import (
     compact,
     empty,
     from_cells,
-    keep_cells,
     ones_like,
     row_counts,
     row_numbers,
-    scale_columns,
-    unit_length,
     values_at,
 )
-from pathemb.features.bags import side_by_side
 from pathemb.graph import Graph
-from pathemb.kernels.items import Bags, scale_types_to_unit_length
-from pathemb.kernels.overlap import MEASURES, SIEVE, measure_overlap
+from pathemb.kernels.overlap import MEASURES, SIEVE, Features, Profiles, measure_overlap, scale_to_unit_length
 from pathemb.tasks.task import Task
 from pathemb.threads import Job, ThreadPool, cached
 
@@ -58,16 +53,16 @@ class Overlaps:
     def __init__(self, graph: Graph, task: Task) -> None:
         self.graph = graph
         self.task = task
-        self._links_items = task.item_type in task.features
 
     def preparation(self) -> list[Job]:
         """Jobs that build the indexes of `direct`, before threads come to share them."""
-        return [partial(getattr, self, name) for name in ("_items", "_profiles", "_priors") if name not in vars(self)]
+        names = "_items", "_profiles", "_priors", "_own"
+        return [partial(getattr, self, name) for name in names if name not in vars(self)]
 
     def linked_targets(self, features: Mapping[str, Matrix], count: int) -> Matrix:
         """For each item and target, how many of the target's items it links to."""
         labels = self.task.labels
-        if not self._links_items or self.task.item_type not in features:
+        if self._own is None or self.task.item_type not in features:
             return empty(count, labels.shape[1])
         links = features[str(self.task.item_type)]
         items = self._item_of_node[links.indices]
@@ -78,39 +73,36 @@ class Overlaps:
 
     def direct(self, features: Mapping[str, Matrix], pairs: Matrix, threads: ThreadPool) -> Signals:
         """What an item's own features say, for each stored cell of `pairs`."""
-        absent = {
-            name: empty(pairs.shape[0], own.shape[1])
-            for name, own in self.task.features.items()
-            if name not in features
-        }
-        weighted = self._weighted(absent | dict(features))
-        queries = {f"shared {node_type}": matrix for node_type, matrix in weighted.items()}
-        if self._links_items:
-            queries["linked items"] = weighted[str(self.task.item_type)]
+        weighted = {}
+        for name, own in self.task.features.items():
+            matrix = features[name].sorted_indices() if name in features else empty(pairs.shape[0], own.shape[1])
+            weighted[name] = _by_tfidf(matrix, self.task.idf(name))
+        paths = {f"shared {name}": (queries, self._items[name]) for name, queries in weighted.items()}
+        if self._own is not None:
+            paths["linked items"] = weighted[str(self.task.item_type)], self._own
         links = np.log1p(values_at(self.linked_targets(features, pairs.shape[0]), pairs))
         priors = Signals(self._priors.names, self._priors.values[pairs.indices])
-        overlaps = self._overlaps(queries, self._items, pairs, threads, skip_target=False)
+        overlaps = self._overlaps(paths, pairs, threads, skip_target=False)
         return priors + Signals(("links",), links[:, None]) + overlaps
 
     def through_likely_targets(self, likely: Matrix, pairs: Matrix, threads: ThreadPool) -> Signals:
         """How often each target shared an item with the others that are `likely`."""
-        return self._overlaps({"likely targets": likely}, self._teams, pairs, threads, skip_target=True)
+        paths = {"likely targets": (_as_they_are(likely.sorted_indices()), self._teams)}
+        return self._overlaps(paths, pairs, threads, skip_target=True)
 
     @cached
-    def _items(self) -> Bags:
-        """Each item's features as `_weighted` has them, and its own node."""
-        matrices = list(self.task.features.values())
-        factors = [self.task.idf(node_type) for node_type in self.task.features]
-        if (own := self.task.own_nodes(self.graph.nodes)) is not None:
-            matrices.append(own)
-            factors.append(np.empty(0, np.float32))
-        bags = side_by_side(matrices, factors)
-        scale_types_to_unit_length(bags)
-        return bags
+    def _items(self) -> dict[str, Features]:
+        return {name: _by_tfidf(matrix, self.task.idf(name)) for name, matrix in self.task.features.items()}
 
     @cached
-    def _teams(self) -> Bags:
-        return side_by_side([ones_like(self.task.labels)])
+    def _own(self) -> Features | None:
+        """Each item's own node."""
+        own = self.task.own_nodes(self.graph.nodes)
+        return None if own is None else _as_they_are(own)
+
+    @cached
+    def _teams(self) -> Features:
+        return _as_they_are(ones_like(self.task.labels))
 
     @cached
     def _item_of_node(self) -> Array:
@@ -136,37 +128,46 @@ class Overlaps:
         return Signals(tuple(priors), np.stack(list(priors.values()), axis=1, dtype=np.float32))
 
     @cached
-    def _profiles(self) -> Matrix:
+    def _profiles(self) -> Profiles:
         profiles = compact(self.task.labels.T)
         keep = np.ones(profiles.nnz, bool)
         for target in np.flatnonzero(row_counts(profiles) > _PROFILE):
             start, end = profiles.indptr[target : target + 2]
             keep[start + np.argsort(-self._weights[profiles.indices[start:end]], kind="stable")[_PROFILE:]] = False
-        return keep_cells(profiles, keep)
-
-    def _weighted(self, features: Mapping[str, Matrix]) -> dict[str, Matrix]:
-        return {name: unit_length(scale_columns(features[name], self.task.idf(name))) for name in self.task.features}
+        indptr = np.append(0, np.cumsum(np.minimum(row_counts(profiles), _PROFILE))).astype(profiles.indptr.dtype)
+        return Profiles(indptr, profiles.indices[keep], self._weights)
 
     def _overlaps(
-        self, queries: Mapping[str, Matrix], items: Bags, pairs: Matrix, threads: ThreadPool, *, skip_target: bool
+        self, paths: Mapping[str, tuple[Features, Features]], pairs: Matrix, threads: ThreadPool, *, skip_target: bool
     ) -> Signals:
-        """The MEASURES and their mean, for each of some named paths."""
-        bags = side_by_side(list(queries.values()))
-        columns = sum(matrix.shape[1] for matrix in queries.values())
-        out = np.zeros((pairs.nnz, len(queries), len(MEASURES) + 1), np.float32)
-        profiles = self._profiles.indptr, self._profiles.indices, items, self._weights
+        """The MEASURES and their mean for each of some named paths, given the queries' features and the items'."""
+        profiles = self._profiles
+        out = np.zeros((len(paths), pairs.nnz, len(MEASURES) + 1), np.float32)
 
         def measure(start: int, end: int) -> None:
-            some = bags._replace(indptr=bags.indptr[start:])
-            scratch = np.zeros(SIEVE, bool), np.zeros(columns, np.float32), np.zeros(columns, np.int32)
-            measure_overlap(some, pairs.indptr[start : end + 1], pairs.indices, *profiles, skip_target, *scratch, out)
+            for (queries, items), found in zip(paths.values(), out, strict=True):
+                some = queries._replace(indptr=queries.indptr[start:], row_factors=queries.row_factors[start:])
+                scratch = np.zeros(SIEVE, bool), np.zeros(queries.indptr[end], np.int64)
+                indptr = pairs.indptr[start : end + 1]
+                measure_overlap(some, indptr, pairs.indices, profiles, items, skip_target, *scratch, found)
 
         threads.split(measure, pairs.shape[0], 256)
-        indptr = self._profiles.indptr
-        sizes = np.maximum(indptr[pairs.indices + 1] - indptr[pairs.indices], 1).astype(np.float32)
-        means = out[:, :, MEASURES.index("sum")] / sizes[:, None]
+        sizes = np.maximum(profiles.indptr[pairs.indices + 1] - profiles.indptr[pairs.indices], 1).astype(np.float32)
+        means = out[:, :, MEASURES.index("sum")] / sizes
         np.log1p(out, out=out)
         out[:, :, len(MEASURES)] = means
         np.sqrt(out, out=out)
-        names = tuple(f"{path}: {measure}" for path in queries for measure in (*MEASURES, "mean"))
-        return Signals(names, out.reshape(pairs.nnz, len(names)))
+        names = tuple(f"{path}: {measure}" for path in paths for measure in (*MEASURES, "mean"))
+        return Signals(names, out.swapaxes(0, 1).reshape(pairs.nnz, len(names)))
+
+
+def _by_tfidf(matrix: Matrix, idf: Array) -> Features:
+    """Each row at the length 1."""
+    features = Features(matrix.indptr, matrix.indices, matrix.data, np.empty(matrix.shape[0]), idf)
+    scale_to_unit_length(features)
+    return features
+
+
+def _as_they_are(matrix: Matrix) -> Features:
+    rows, columns = matrix.shape
+    return Features(matrix.indptr, matrix.indices, matrix.data, np.ones(rows), np.ones(columns, np.float32))

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pathemb.arrays import Array, Matrix, reciprocal, row_sums, with_data
+from pathemb.arrays import LARGEST_INT32, Array, Matrix, reciprocal, row_sums, with_data
 from pathemb.kernels import walks
-from pathemb.kernels.walks import MEASURES, Edges, Frontier, Tally
+from pathemb.kernels.walks import MEASURES, Cells, Edges, Frontier, Tally
 from pathemb.tasks.exclusions import Exclusions
 
 _DAMPING = 0.25  # Overlap falls with this power of the degree at each end of an edge.
@@ -45,17 +45,21 @@ def damped_edges(
 
 def within_fanout(edges: Edges, fanout: int, worth: Callable[[slice], Array]) -> Edges:
     """Of each node's edges, the `fanout` that are worth most."""
-    counts = np.diff(edges.indptr)
-    hubs = np.flatnonzero(counts > fanout)
-    if not len(hubs):
+    every = edges.every
+    is_hub = np.diff(every.indptr) > fanout
+    if not is_hub.any():
         return edges
-    keep = np.ones(len(edges.indices), bool)
-    for hub in hubs:
-        cells = slice(edges.indptr[hub], edges.indptr[hub + 1])
-        keep[cells][np.argpartition(-worth(cells), fanout)[fanout:]] = False
-    indptr = np.append(0, np.cumsum(np.minimum(counts, fanout))).astype(edges.indptr.dtype)
-    recency = edges.recency[keep] if len(edges.recency) else edges.recency
-    return edges._replace(indptr=indptr, indices=edges.indices[keep], weights=edges.weights[keep], recency=recency)
+
+    def best_of(hub: int) -> Array:
+        start, end = every.indptr[hub : hub + 2]
+        return np.asarray(start + np.sort(np.argpartition(-worth(slice(start, end)), fanout)[:fanout]))
+
+    kept = np.concatenate([best_of(hub) for hub in np.flatnonzero(is_hub).tolist()])
+    indptr = np.zeros_like(every.indptr)
+    np.cumsum(is_hub, out=indptr[1:])
+    indptr *= fanout
+    recency = every.recency[kept] if len(every.recency) else every.recency
+    return edges._replace(of_hubs=Cells(indptr, every.indices[kept], every.weights[kept], recency), fanout=fanout)
 
 
 def mean_weight(matrix: Matrix) -> np.float32:
@@ -81,15 +85,16 @@ def rows_as_edges(weights: Weights, recency: Array | None, entering: Array, *, f
     calming = np.sqrt(recent_shares / unit)
     if follows_latest and recency is not None:
         shares = reciprocal(row_sums(matrix, matrix.data * recency))
-    recency = _NO_VALUES if recency is None else recency
-    return Edges(matrix.indptr, matrix.indices, matrix.data, recency, shares, calming, leaving, entering)
+    every = Cells(matrix.indptr, matrix.indices, matrix.data, _NO_VALUES if recency is None else recency)
+    return Edges(every, every, LARGEST_INT32, shares, calming, leaving, entering)
 
 
 def plain_edges(matrix: Matrix, scales: Array | None = None) -> Edges:
     """Edges along which overlap is multiplied by the weights and by the `scales` of the ends, and by nothing else."""
     ones = np.ones(matrix.shape[0], np.float32)
     entering = np.ones(matrix.shape[1], np.float32) if scales is None else scales.astype(np.float32, copy=False)
-    return Edges(matrix.indptr, matrix.indices, matrix.data, _NO_VALUES, ones, ones, ones, entering)
+    every = Cells(matrix.indptr, matrix.indices, matrix.data, _NO_VALUES)
+    return Edges(every, every, LARGEST_INT32, ones, ones, ones, entering)
 
 
 def frontier_of(matrix: Matrix) -> Frontier:
