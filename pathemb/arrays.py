@@ -2,6 +2,7 @@
 
 import copy
 import math
+from functools import lru_cache
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -26,6 +27,12 @@ def aligned(*shape: int) -> Array:
     memory = np.zeros(size + 2 * LINE, np.float32)
     start = -memory.ctypes.data % (4 * LINE) // 4
     return memory[start : start + size].reshape(shape)
+
+
+@lru_cache(maxsize=8)
+def ones(count: int) -> Array:
+    """Float32 that must not be changed. They are kept, or ranking one item would fill an array for all the targets."""
+    return np.ones(count, np.float32)
 
 
 def index_type(cells: int) -> type[np.signedinteger[Any]]:

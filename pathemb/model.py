@@ -130,10 +130,9 @@ class Model(NodeVectors):
         usable[item.target_type] = np.union1d(usable.get(item.target_type, item.labels.indices), item.labels.indices)
         used: dict[str, list[Hashable]] = {}
         unknown: dict[str, list[Hashable]] = {}
-        for node_type, keys in given.items():
-            known = self.graph.nodes[node_type].take(usable[node_type])
-            for key, position in zip(keys, known.match(self.graph.spelled(node_type, keys)), strict=True):
-                (used if position >= 0 else unknown).setdefault(node_type, []).append(key)
+        for node_type, keys, positions in given:
+            for key, is_used in zip(keys, np.isin(positions, usable[node_type]), strict=True):
+                (used if is_used else unknown).setdefault(node_type, []).append(key)
         ranked = self.predict(
             item, k, vectors_only=vectors_only, explain=True, include_known=include_known, exclude=exclude, only=only
         )

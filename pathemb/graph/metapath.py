@@ -11,6 +11,7 @@ from pathemb.arrays import Matrix
 from pathemb.errors import PathembError, choose
 from pathemb.graph.graph import Graph
 from pathemb.graph.relation import Relation, quoted
+from pathemb.threads import ThreadPool
 
 _MOST_LISTED = 12
 _NAME = r"`(?:[^`]|``)+`|\w+"
@@ -59,6 +60,11 @@ def pattern(hops: Hops) -> str:
             link = f"<{link}" if hop.backwards else f"{link}>"
         text += f"{link}({quoted(hop.end)})"
     return text
+
+
+def build_matrices(hops: Iterable[Hop], threads: ThreadPool) -> None:
+    """Builds those that the hops need, side by side, before threads come to share them."""
+    threads.map(lambda hop: hop.matrix, dict.fromkeys(hops))
 
 
 def reverse(hops: Hops) -> Hops:

@@ -4,16 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 import polars as pl
 from numpy.typing import ArrayLike
-from scipy import sparse
 
 from pathemb.arrays import Array, Matrix, cell_positions, compact, from_cells, keep_cells, row_numbers
 from pathemb.errors import PathembError
 from pathemb.graph.times import earliest_of_each, parse_times
+from pathemb.threads import cached
 
 MAX_NODES = 2**31 - 1
 MAX_WEIGHT = 1e30  # Leaves float32 room for adding up parallel edges.
@@ -153,14 +152,16 @@ class Relation:
         """The position of each edge's source and target among the keys of their types, and its weight."""
         return row_numbers(self.matrix), self.matrix.indices, self.matrix.data
 
-    @cached_property
+    @cached
     def transposed(self) -> Matrix:
         return compact(self.matrix.T)
 
-    @cached_property
+    @cached
     def both_ways(self) -> Matrix:
         """For a relation within one type: each edge in both directions, and a loop once."""
-        return compact(self.matrix + self.matrix.T - sparse.diags_array(self.matrix.diagonal()))
+        both = compact(self.matrix + self.matrix.T)
+        both.data[both.indices == row_numbers(both)] /= 2
+        return both
 
     def __len__(self) -> int:
         return int(self.matrix.nnz)

@@ -4,12 +4,11 @@ The walks add up what all of an item's targets say. But often one of them alone 
 volume of a novel does the second, and a sum hides that.
 """
 
-from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
 
-from pathemb.arrays import Array, Matrix, as_csr, empty, from_cells, reciprocal
+from pathemb.arrays import Array, Matrix, as_csr, empty, from_cells, ones, reciprocal
 from pathemb.ranking.paths import Schema
 from pathemb.ranking.walks import Walker, frontier_of, plain_edges
 from pathemb.tasks.exclusions import Exclusions
@@ -40,14 +39,14 @@ class Associations:
         powers = np.concatenate([self._confidences[target] for target in targets]) ** _SHARPNESS
         rules = as_csr(powers, np.concatenate(implied), np.cumsum([0, *map(len, implied)]), known.shape[1])
         owned = as_csr(np.ones(known.nnz), columns, known.indptr, len(targets))
-        return np.asarray(walker.bring(frontier_of(owned), plain_edges(rules, self._ones), pairs) ** (1 / _SHARPNESS))
+        return np.asarray(walker.bring(frontier_of(owned), plain_edges(rules), pairs) ** (1 / _SHARPNESS))
 
     def _find(self, targets: list[int], walker: Walker) -> None:
         back = self._schema.links_back.edges
-        themselves = from_cells(np.arange(len(targets)), targets, None, (len(targets), len(self._ones)))
+        themselves = from_cells(np.arange(len(targets)), targets, None, (len(targets), len(back.shares)))
         items = walker.advance(frontier_of(themselves), back, Exclusions(empty(len(targets), 0)), _ITEMS_OF_A_TARGET)
         # Unlike a walk's overlap, a confidence is not damped at either target.
-        forth = self._schema.links.edges._replace(entering=self._ones)
+        forth = self._schema.links.edges._replace(entering=ones(len(back.shares)))
         found = walker.advance(items, forth, Exclusions(themselves), _RULES_OF_A_TARGET)
         leaving = back.leaving[targets] * self._schema.links_back.weights.unit
         scales = reciprocal(leaving * (np.diff(items.indptr) + _DOUBT)).astype(np.float32)
@@ -56,7 +55,3 @@ class Associations:
         # Other threads take a target in `_implied` to be complete, so that is filled last.
         self._confidences.update(zip(targets, (confidences[own] for own in cells), strict=True))
         self._implied.update(zip(targets, (found.nodes[own] for own in cells), strict=True))
-
-    @cached_property
-    def _ones(self) -> Array:
-        return np.ones(self._schema.question.links.shape[1], np.float32)

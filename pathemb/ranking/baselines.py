@@ -32,7 +32,7 @@ from pathemb.ranking.walks import Walker, frontier_of, plain_edges, within_fanou
 from pathemb.tasks.exclusions import Exclusions, own_nodes
 from pathemb.tasks.question import Question
 from pathemb.tasks.task import Task
-from pathemb.threads import Job, ThreadPool
+from pathemb.threads import ThreadPool
 
 POPULARITY = "popularity"
 TFIDF = "tf-idf"
@@ -66,11 +66,6 @@ class Baselines:
         self.edge_counts = row_counts(question.path[0].matrix)
         self.most_nodes = max(map(len, question.graph.nodes.values()))
         self._tfidf: _Count | None = None
-
-    @cached_property
-    def ones(self) -> Array:
-        """One for each target."""
-        return np.ones(len(self.counts), np.float32)
 
     def fitting(self, items: Task) -> list[str]:
         """The names of those that have something to go by for some of these items."""
@@ -122,10 +117,9 @@ class Baselines:
         def to_linked_items() -> Edges:
             return _bounded(compact(keep_cells(described, np.repeat(is_linked, row_counts(described))).T))
 
-        to_items: list[Edges] = []
-        lengths, jobs = _profile_lengths(compact(links.T), described)
-        threads.do([lambda: to_items.append(to_linked_items()), *jobs])
-        return _Count(rows, _bounded(links, self.counts**0.25 * reciprocal(lengths)), to_items[0], _NEAREST_BY_FEATURES)
+        to_items, items_of = threads.both(to_linked_items, lambda: compact(links.T))
+        lengths = _profile_lengths(items_of, described, threads)
+        return _Count(rows, _bounded(links, self.counts**0.25 * reciprocal(lengths)), to_items, _NEAREST_BY_FEATURES)
 
     @cached_property
     def _neighbourhood(self) -> _Count:
@@ -164,7 +158,7 @@ class BaselineScorer:
         popular = popular[: size + spare + row_counts(exclusions.pairs).max(initial=0)]
         hub = from_cells(np.zeros(len(popular)), popular, self._baselines.counts[popular], (1, targets))
         at_hub = frontier_of(compact(Matrix(self._is_described[:, None])))
-        found = [self._walker.advance(at_hub, plain_edges(hub, self._baselines.ones), exclusions, size)]
+        found = [self._walker.advance(at_hub, plain_edges(hub), exclusions, size)]
         if self._count and self._frontier:
             found.append(self._walker.advance(self._frontier, self._count.to_targets, exclusions, size))
         rows = np.concatenate([np.repeat(np.arange(len(each.indptr) - 1), np.diff(each.indptr)) for each in found])
@@ -183,8 +177,8 @@ def _bounded(matrix: Matrix, scales: Array | None = None) -> Edges:
     return within_fanout(plain_edges(matrix, scales), _FANOUT, lambda cells: matrix.data[cells])
 
 
-def _profile_lengths(items_of: Matrix, features: Matrix) -> tuple[Array, list[Job]]:
-    """An array, and jobs that fill it with the length of the sum of each target's items.
+def _profile_lengths(items_of: Matrix, features: Matrix, threads: ThreadPool) -> Array:
+    """The length of the sum of each target's items.
 
     All those sums at once would take many times the graph's memory.
     """
@@ -196,4 +190,5 @@ def _profile_lengths(items_of: Matrix, features: Matrix) -> tuple[Array, list[Jo
         profiles = items_of[start:end] @ features
         lengths[start:end] = np.sqrt(row_sums(profiles, profiles.data**2))
 
-    return lengths, [partial(measure, start, end) for start, end in pairwise(cuts)]
+    threads.do([partial(measure, start, end) for start, end in pairwise(cuts)])
+    return lengths

@@ -60,12 +60,9 @@ _LEAST_IN_BATCH = 32
 _PAIRS_AT_ONCE = 100_000
 
 
-def in_batches(
-    count: int, job: Callable[[Array, ThreadPool], Result], threads: ThreadPool, pairs_each: int = 0
-) -> list[Result]:
-    """Calls `job` with the rows of each batch of `count` items, and with the threads that the batch may use."""
-    size = int(np.clip(-(-count // threads.size), _LEAST_IN_BATCH, _MOST_IN_BATCH))
-    size = max(min(size, _PAIRS_AT_ONCE // (pairs_each + 1)), 1)
+def in_batches(count: int, job: Callable[[Array, ThreadPool], Result], threads: ThreadPool, most: int) -> list[Result]:
+    """Cuts `count` items into batches of at `most` so many. Calls `job` with each one's rows and its threads."""
+    size = min(max(-(-count // threads.size), _LEAST_IN_BATCH), most)
     batches = np.array_split(np.arange(count), max(-(-count // size), 1))
     if len(batches) == 1:
         return [job(batches[0], threads)]
@@ -228,7 +225,8 @@ class Ranker:
                 return rank(some, rows[places], scorer, calibration)
 
             self._prepare(system, threads)
-            return stacked(in_batches(len(rows), batch, threads, pairs_each))
+            most = min(max(_PAIRS_AT_ONCE // (pairs_each + 1), 1), _MOST_IN_BATCH)
+            return stacked(in_batches(len(rows), batch, threads, most))
 
         if not len(items.items):
             return empty(*items.labels.shape)

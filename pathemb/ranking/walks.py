@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pathemb.arrays import LARGEST_INT32, Array, Matrix, reciprocal, row_sums, with_data
+from pathemb.arrays import LARGEST_INT32, Array, Matrix, ones, reciprocal, row_sums, with_data
 from pathemb.kernels import walks
 from pathemb.kernels.walks import MEASURES, Cells, Edges, Frontier, Tally
 from pathemb.tasks.exclusions import Exclusions
@@ -91,10 +91,10 @@ def rows_as_edges(weights: Weights, recency: Array | None, entering: Array, *, f
 
 def plain_edges(matrix: Matrix, scales: Array | None = None) -> Edges:
     """Edges along which overlap is multiplied by the weights and by the `scales` of the ends, and by nothing else."""
-    ones = np.ones(matrix.shape[0], np.float32)
-    entering = np.ones(matrix.shape[1], np.float32) if scales is None else scales.astype(np.float32, copy=False)
+    unscaled = ones(matrix.shape[0])
+    entering = ones(matrix.shape[1]) if scales is None else scales.astype(np.float32, copy=False)
     every = Cells(matrix.indptr, matrix.indices, matrix.data, _NO_VALUES)
-    return Edges(every, every, LARGEST_INT32, ones, ones, ones, entering)
+    return Edges(every, every, LARGEST_INT32, unscaled, unscaled, unscaled, entering)
 
 
 def frontier_of(matrix: Matrix) -> Frontier:

@@ -25,8 +25,16 @@ class _Meaning(NamedTuple):
     node_type: str
 
 
-def one_item(graph: Graph, question: Question, features: Features) -> tuple[Task, dict[str, list[Hashable]]]:
-    """An item from what is known of it, by node type, relation or property; and by node type, all the keys given."""
+class Given(NamedTuple):
+    """Some keys of one type that came with an item, and the position of each among the nodes, or -1."""
+
+    node_type: str
+    keys: list[Hashable]
+    positions: Array
+
+
+def one_item(graph: Graph, question: Question, features: Features) -> tuple[Task, list[Given]]:
+    """An item from what is known of it, by node type, relation or property; and all the keys that were given."""
     given: dict[str, dict[Hashable, float]] = {}
     targets: dict[Hashable, float] = {}
     anchors: dict[str, Matrix] = {}
@@ -48,24 +56,27 @@ def one_item(graph: Graph, question: Question, features: Features) -> tuple[Task
             values = words(pl.Series([" ".join(map(str, values))]))[0]
         weighted = values if isinstance(values, Mapping) else dict.fromkeys(values, 1.0)
         (targets if role == "known targets" else given.setdefault(node_type, {})).update(weighted)
-    matrices = {node_type: _row(graph, node_type, weighted) for node_type, weighted in given.items()}
+    matrices = {}
+    keys = []
+    for node_type, weighted in given.items():
+        matrices[node_type], found = _row(graph, node_type, weighted)
+        keys.append(found)
     matrices |= {hop.end: anchors[hop.end] for hop in question.features if hop.end in anchors}
-    labels = _row(graph, question.target_type, targets)
-    keys = {node_type: list(weighted) for node_type, weighted in given.items()}
-    if targets:
-        keys.setdefault(question.target_type, []).extend(targets)
+    labels, found = _row(graph, question.target_type, targets)
+    keys.append(found)
     item = Task(
         Keys([0]), matrices, question.target_type, labels, times=times, embeddings=embeddings, nodes=graph.nodes
     )
     return item, keys
 
 
-def _row(graph: Graph, node_type: str, weighted: Mapping[Hashable, float]) -> Matrix:
+def _row(graph: Graph, node_type: str, weighted: Mapping[Hashable, float]) -> tuple[Matrix, Given]:
     keys = list(weighted)
     weights = check_weights(list(weighted.values()), lambda n: f"The feature {keys[n]!r}")
     found = graph.nodes[node_type].match(graph.spelled(node_type, keys))
     known = found >= 0
-    return from_cells(np.zeros(known.sum()), found[known], weights[known], (1, len(graph.nodes[node_type])))
+    row = from_cells(np.zeros(known.sum()), found[known], weights[known], (1, len(graph.nodes[node_type])))
+    return row, Given(node_type, keys, found)
 
 
 def _meaning(question: Question, name: str) -> tuple[str, _Meaning]:

@@ -32,7 +32,7 @@ from pathemb.training.blend_fitting import FOLDS, fit_network, standardised
 from pathemb.training.mixture_fitting import fit_mixture
 
 _RANDOM_TARGETS = 16
-_PAIRS_EACH = 1500  # Keeps batches so small that their signals stay in the cache.
+_MOST_IN_BATCH = 64  # Items whose signals stay in the cache.
 _DOUBT_OF_GROUPS = 16  # The ends of a path come in groups: one paper of five authors is twenty links, and one example.
 _LEAST_REACHED = 5  # A path that leads to fewer held-out links than this is dropped.
 
@@ -87,7 +87,7 @@ def fit_blend(ranker: Ranker, split: Split, by_vectors: Matrix, threads: ThreadP
         first_row = signals.add(finder.signals(pairs, is_listed, named, tuple(named)))
         return _Batch(labelled, is_listed, first_row, tuple(named))
 
-    batches = in_batches(len(split.asked.items), gather, threads, _PAIRS_EACH)
+    batches = in_batches(len(split.asked.items), gather, threads, _MOST_IN_BATCH)
     labelled = stacked([batch.labelled for batch in batches])
     is_listed = np.concatenate([batch.is_listed for batch in batches])
     starts = np.concatenate([batch.first_row + batch.labelled.indptr[:-1] for batch in batches])

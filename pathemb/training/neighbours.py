@@ -12,7 +12,7 @@ import numpy as np
 from pathemb.arrays import Array, Matrix, column_counts, from_cells, reciprocal, row_counts, row_numbers, scale_rows
 from pathemb.graph import Graph
 from pathemb.graph.layout import Layout
-from pathemb.graph.metapath import Hop, hops_from
+from pathemb.graph.metapath import Hop, build_matrices, hops_from
 from pathemb.threads import ThreadPool
 
 _MOST_SIDES = 8
@@ -55,6 +55,7 @@ def all_sides(graph: Graph, factors: Array, signs: Array, threads: ThreadPool) -
         own_signs = signs[layout[hop.start]]
         return Side(weighted_edges(hop, factors[rows], lambda nodes: own_signs[nodes]), rows, factors[rows])
 
+    build_matrices(every, threads)
     found = dict(zip(every, threads.map(set_up, every), strict=True))
     sides = {node_type: [found[hop] for hop in own] for node_type, own in hops.items()}
     return {name: [_joined(own, factors)] if len(own) > _MOST_SIDES else own for name, own in sides.items()}

@@ -138,7 +138,7 @@ class Trainer:
         largest = max(wishes, default=0.5 / dim)
         seed = int(np.random.default_rng(self.settings.seed).integers(2**62))
         self.threads.split(
-            lambda first, last: draws.fill_uniform(table, first, last, dim, largest, seed), len(table), 2048
+            lambda first, last: draws.fill_uniform(table, first, last, dim, largest, seed), len(table), 512
         )
         return table
 

@@ -1,6 +1,7 @@
 """A meta-path of a graph as the network objective takes it: a channel for each way along it."""
 
 from collections.abc import Callable, Iterator
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from pathemb.arrays import Array
 from pathemb.graph import Graph
 from pathemb.graph.layout import Layout
-from pathemb.graph.metapath import parse
+from pathemb.graph.metapath import Hops, build_matrices, parse
 from pathemb.kernels.lanes import LANES
 from pathemb.settings import MetaPath, ResolvedSettings
 from pathemb.threads import ThreadPool
@@ -58,7 +59,8 @@ def path_channels(
     graph: Graph, settings: ResolvedSettings, number: int, shared: Callable[[Array], Array], reached: Array
 ) -> Iterator[Channel]:
     """The channels of the active path with this `number`. The nodes that they train are marked in `reached`."""
-    return _channels(graph, settings, number, settings.active_paths[number], shared, reached)
+    path = settings.active_paths[number]
+    return _channels(graph, settings, number, path, parse(graph, path.pattern), shared, reached)
 
 
 def _channels(
@@ -66,11 +68,11 @@ def _channels(
     settings: ResolvedSettings,
     number: int,
     path: MetaPath,
+    hops: Hops,
     shared: Callable[[Array], Array],
     reached: Array,
 ) -> Iterator[Channel]:
     layout = Layout(graph)
-    hops = parse(graph, path.pattern)
     sampler, (starts, ends) = path_sampler(hops, path.row_power, shared)
     start_rows = layout[hops[0].start]
     end_rows = layout[hops[-1].end]
@@ -109,10 +111,12 @@ def all_channels(graph: Graph, settings: ResolvedSettings, reached: Array) -> li
     """As `path_channels`, for every active path."""
     shared = sharing()
     paths = settings.active_paths
+    hops = [parse(graph, path.pattern) for path in paths]
 
     def set_up(number: int) -> list[Channel]:
-        return list(_channels(graph, settings, number, paths[number], shared, reached))
+        return list(_channels(graph, settings, number, paths[number], hops[number], shared, reached))
 
     with ThreadPool(settings.threads) as threads:
+        build_matrices(chain.from_iterable(hops), threads)
         found = threads.map(set_up, range(len(paths)))
     return [channel for channels in found for channel in channels]
