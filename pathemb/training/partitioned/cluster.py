@@ -67,7 +67,7 @@ class Cluster:
                 "that every worker has at the same path."
             )
 
-    def submit(self, task: Callable[..., Any], *arguments: Any, place: float | None = None, priority: int = 0) -> Lazy:
+    def submit(self, task: Callable[..., Any], *arguments: Any, place: float | None = None) -> Lazy:
         """Starts a task. Its result stays on the cluster while the client refers to it, or another task needs it.
 
         Args:
@@ -75,12 +75,11 @@ class Cluster:
             arguments: Any of them may be a lazy result, or a list or dictionary of such.
             place: Where among the slots to run it, from 0 up to 1, as long as that worker lives. Left to itself, Dask
                 gives a task to the worker that has most of its inputs, even if another is idle.
-            priority: Of the tasks that can run, those with a higher one go first.
         """
         wish = {}
         if place is not None and self._addresses:
             wish = {"workers": [self._addresses[int(place * len(self._addresses))]], "allow_other_workers": True}
-        return self._client.submit(task, *arguments, pure=False, priority=priority, **wish)
+        return self._client.submit(task, *arguments, pure=False, **wish)
 
     def parts_of(self, result: Lazy, count: int) -> list[Lazy]:
         """The first parts of a task's result. They are taken out at once, before Dask would spill or move it whole."""

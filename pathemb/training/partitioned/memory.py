@@ -10,7 +10,7 @@ from typing import Any
 from pathemb.machine import release_memory
 from pathemb.training.partitioned.sizing import IDLE_BYTES
 
-_REUSED_BYTES = 4 << 20
+_REUSED_BYTES = 8 << 20
 _USUAL_MMAP_THRESHOLD = 128 << 10
 _M_TRIM_THRESHOLD = -1  # As malloc.h numbers the options.
 _M_MMAP_THRESHOLD = -3
@@ -24,7 +24,7 @@ def allow_for_libraries(dask_worker: Any) -> None:
 
 @contextmanager
 def reusing_memory() -> Iterator[None]:
-    """For work on many temporary arrays of a megabyte or so.
+    """For work on many temporary arrays of up to a few megabytes.
 
     Dask sets glibc to take each of them from the system anew, which costs more than the work. Results need that
     setting, or spilling them would free nothing.

@@ -9,6 +9,7 @@ import math
 from collections.abc import Mapping, Sequence
 from itertools import chain, pairwise
 from statistics import fmean
+from typing import TypeVar
 
 import numpy as np
 from dask.sizeof import sizeof
@@ -20,11 +21,12 @@ from pathemb.training.objectives.base import Chunk
 from pathemb.training.partitioned.buckets import BucketTrainer, Common, averaged
 from pathemb.training.partitioned.cluster import Cluster, Lazy, places
 from pathemb.training.partitioned.folder import Folder, StoredTable
-from pathemb.training.partitioned.halves import Half
 from pathemb.training.partitioned.pairs import Dealer, PathWays, path_ways
 from pathemb.training.partitioned.partitions import Bucket, BucketLayout, Partitioning
 from pathemb.training.partitioned.sizing import PAIR_BYTES, turn_count
 from pathemb.training.sampling.paths import PathSampler
+
+Key = TypeVar("Key")
 
 _TURNS_PER_ROUND = 4
 _LEAST_DEALT_BYTES = 32 << 20  # A task that draws fewer pairs is not worth its scheduling.
@@ -90,12 +92,17 @@ class NetworkRounds:
         common = cluster.submit(trainer.start, parameters)
 
         halves: dict[int, Lazy] = {}
+        receipts: list[Lazy] = []
         after_each_turn = []
         for number, (turn, buckets) in enumerate(zip(turns, seated, strict=True)):
-            receipts: list[Lazy] = []
             if len(buckets) <= cluster.slots:  # Or a slot's buckets would crowd each other out of its memory.
-                self._send_pairs(buckets, dealt, priority=-number)
-                receipts = self._send_partitions(seated[number - 1], buckets, halves) if number else []
+                # Dask fetches only for tasks that can run. So this has the pairs travel during the turn before.
+                arrivals = self._send(dealt, buckets, receipts)
+                if number:
+                    newcomers = map(Bucket.newcomer, buckets, seated[number - 1])
+                    arrivals = self._send(halves, list(newcomers), [])
+                seats = zip(arrivals, places(len(buckets)), strict=True)
+                receipts = [cluster.submit(_receipt, arrival, place=place) for arrival, place in seats]
             copies = []
             for bucket, place in zip(buckets, places(len(buckets)), strict=True):
                 chunk = Chunk(turn, self.turns, self._settings.seed * self._partitioning.count + bucket.first, pace=1.0)
@@ -111,21 +118,11 @@ class NetworkRounds:
         writes.append(cluster.submit(trainer.write, layout.small_blocks, common))
         return after_each_turn, writes
 
-    def _send_pairs(self, buckets: Sequence[Bucket], dealt: dict[Bucket, Lazy], priority: int) -> None:
-        """Has each bucket's pairs travel while earlier turns are trained. Dask fetches only for tasks that can run."""
-        for bucket, place in zip(buckets, places(len(buckets)), strict=True):
-            dealt[bucket] = self._cluster.submit(list, dealt[bucket], place=place, priority=priority)
-
-    def _send_partitions(
-        self, before: Sequence[Bucket], buckets: Sequence[Bucket], halves: dict[int, Lazy]
-    ) -> list[Lazy]:
-        """Moves those that change seats, so that their room is free for the next turn. Returns a receipt for each."""
-        receipts = []
-        for old, new, place in zip(before, buckets, places(len(buckets)), strict=True):
-            (partition,) = set(new) - set(old)
-            halves[partition] = self._cluster.submit(_arrived, halves[partition], place=place)
-            receipts.append(self._cluster.submit(_receipt, halves[partition], place=place))
-        return receipts
+    def _send(self, held: dict[Key, Lazy], keys: Sequence[Key], receipts: Sequence[Lazy]) -> list[Lazy]:
+        """Moves one of the `held` results to each seat, once the `receipts` are there, and holds it there instead."""
+        for key, place in zip(keys, places(len(keys)), strict=True):
+            held[key] = self._cluster.submit(_arrived, held[key], receipts, place=place)
+        return [held[key] for key in keys]
 
     def _deal(self, turns: range, buckets: Sequence[Bucket]) -> dict[Bucket, list[Lazy]]:
         """For each bucket of some turns, its lists from each task that draws."""
@@ -147,12 +144,12 @@ class NetworkRounds:
         return {bucket: [hand[number] for hand in hands] for number, bucket in enumerate(buckets)}
 
 
-def _arrived(half: Half) -> Half:
-    return half
+def _arrived(result: object, receipts: Sequence[None]) -> object:
+    return result
 
 
-def _receipt(half: Half) -> None:
-    """Waiting for this does not fetch the `half`."""
+def _receipt(result: object) -> None:
+    """Waiting for this does not fetch the `result`."""
 
 
 def _log_share(path: PathWays) -> float:

@@ -36,6 +36,10 @@ class Bucket(NamedTuple):
     first: int
     second: int
 
+    def newcomer(self, before: "Bucket") -> int:
+        """The partition that the bucket `before` did not have."""
+        return self.second if self.first in before else self.first
+
     def after(self, before: "Bucket") -> "Bucket":
         """In the order in which the partition that it shares with the bucket `before` keeps its side."""
         stays = self.first == before.first or self.second == before.second
