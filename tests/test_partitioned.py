@@ -104,7 +104,8 @@ def test_the_buckets_of_a_tournament_get_each_pair_by_its_weight(tmp_path, monke
     dealt = Dealer(BucketLayout(partitioning), buckets, 5).deal(path, 600_000, [0])
 
     found = Counter()
-    for bucket, (to_shops, to_users) in zip(buckets, dealt, strict=True):
+    for bucket, hand in zip(buckets, dealt, strict=True):
+        to_shops, to_users = hand.lists(np.random.default_rng(0))
         users = [np.append(partitioning.rows(Block("User", partition)), -1)[:75] for partition in bucket]
         rows = np.concatenate([*users, [299, 300, 301]])
         found.update(map(tuple, rows[np.concatenate([to_shops.pairs, to_users.pairs])].tolist()))

@@ -19,9 +19,11 @@ from pathemb.training.partitioned.folder import StoredTable
 from pathemb.training.partitioned.halves import Half, table_of
 from pathemb.training.partitioned.listed import Listed, ListedObjective, portions, sample_count
 from pathemb.training.partitioned.memory import reusing_memory
+from pathemb.training.partitioned.pairs import Hand
 from pathemb.training.partitioned.partitions import Block, Bucket, BucketLayout
 from pathemb.training.smoothing import revive
 
+_CROWDING_STREAM = 1
 _LARGEST_NORM = 1e12
 _SHORT_NORM = 1e-6  # Longer vectors need no reviving.
 
@@ -63,13 +65,11 @@ class BucketTrainer:
         bucket: Bucket,
         halves: Sequence[Half | None],
         common: Common,
-        dealt: list[list[Listed]],
-        receipts: Sequence[None],
+        hands: Sequence[Hand],
     ) -> tuple[Common, Half, Half]:
         """Trains a bucket on its pairs. Returns its copy of the `common` part, and then its two `halves`.
 
         One that is None is as the round found it. Loaded by tasks of their own, all would be there long before use.
-        The `receipts` only make it wait until the partition that leaves its table has arrived elsewhere.
         """
         length = self.layout.partition_length
         table = table_of(halves, length, (2 * length + len(common.vectors), width_of(self.settings.dim)))
@@ -78,7 +78,8 @@ class BucketTrainer:
             if not halves[side]:
                 self._load(self.layout.blocks_in(partition), table[side * length :])
 
-        lists = list(chain.from_iterable(dealt))
+        random = turn.random(_CROWDING_STREAM)
+        lists = [each for hand in hands for each in hand.lists(random)]
         parameters, losses = self._train_table(table, turn, lists, common.parameters)
         copy = Common(table[2 * length :].copy(), parameters, sample_count(lists), losses)
         return copy, *Half.both_of(table, length)

@@ -16,7 +16,7 @@ from pathemb.training.objectives.network import ChannelObjective
 from pathemb.training.sampling.channels import Channel, Record
 from pathemb.training.sampling.pairs import Direction, Pairs
 
-_SAMPLES_PER_THREAD = 1 << 19  # In a chunk, whose pairs are copied.
+_SAMPLES_PER_THREAD = 1 << 20  # In a chunk, whose pairs are copied.
 _LEAST_RUN = 4096  # Each channel has a cost in each chunk.
 _SALT_STREAM = 0
 

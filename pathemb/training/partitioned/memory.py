@@ -10,7 +10,7 @@ from typing import Any
 from pathemb.machine import release_memory
 from pathemb.training.partitioned.sizing import IDLE_BYTES
 
-_REUSED_BYTES = 8 << 20
+_REUSED_BYTES = 16 << 20
 _USUAL_MMAP_THRESHOLD = 128 << 10
 _M_TRIM_THRESHOLD = -1  # As malloc.h numbers the options.
 _M_MMAP_THRESHOLD = -3
@@ -35,7 +35,7 @@ def reusing_memory() -> Iterator[None]:
         yield
         return
     set_option(_M_MMAP_THRESHOLD, _REUSED_BYTES)
-    set_option(_M_TRIM_THRESHOLD, 4 * _REUSED_BYTES)
+    set_option(_M_TRIM_THRESHOLD, 2 * _REUSED_BYTES)
     try:
         yield
     finally:

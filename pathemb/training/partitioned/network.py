@@ -92,21 +92,23 @@ class NetworkRounds:
         common = cluster.submit(trainer.start, parameters)
 
         halves: dict[int, Lazy] = {}
-        receipts: list[Lazy] = []
+        seats = places(len(seated[0]))
+        commons: list[Lazy] = [None] * len(seats)
         after_each_turn = []
         for number, (turn, buckets) in enumerate(zip(turns, seated, strict=True)):
-            if len(buckets) <= cluster.slots:  # Or a slot's buckets would crowd each other out of its memory.
+            if len(seats) <= cluster.slots:
                 # Dask fetches only for tasks that can run. So this has the pairs travel during the turn before.
-                arrivals = self._send(dealt, buckets, receipts)
+                arrivals = self._send(dealt, buckets, commons)
                 if number:
-                    newcomers = map(Bucket.newcomer, buckets, seated[number - 1])
-                    arrivals = self._send(halves, list(newcomers), [])
-                seats = zip(arrivals, places(len(buckets)), strict=True)
-                receipts = [cluster.submit(_receipt, arrival, place=place) for arrival, place in seats]
+                    newcomers = list(map(Bucket.newcomer, buckets, seated[number - 1]))
+                    arrivals = self._send(halves, newcomers, [None] * len(seats))
+                commons = self._send_last(common, arrivals)
+            else:  # What was sent ahead would only be spilled.
+                commons = [common] * len(seats)
             copies = []
-            for bucket, place in zip(buckets, places(len(buckets)), strict=True):
+            for bucket, own_common, place in zip(buckets, commons, seats, strict=True):
                 chunk = Chunk(turn, self.turns, self._settings.seed * self._partitioning.count + bucket.first, pace=1.0)
-                inputs = chunk, bucket, [halves.get(partition) for partition in bucket], common, dealt[bucket], receipts
+                inputs = chunk, bucket, [halves.get(partition) for partition in bucket], own_common, dealt[bucket]
                 trained = cluster.submit(trainer.train, *inputs, place=place)
                 copy, halves[bucket.first], halves[bucket.second] = cluster.parts_of(trained, 3)
                 copies.append(copy)
@@ -118,14 +120,21 @@ class NetworkRounds:
         writes.append(cluster.submit(trainer.write, layout.small_blocks, common))
         return after_each_turn, writes
 
-    def _send(self, held: dict[Key, Lazy], keys: Sequence[Key], receipts: Sequence[Lazy]) -> list[Lazy]:
-        """Moves one of the `held` results to each seat, once the `receipts` are there, and holds it there instead."""
-        for key, place in zip(keys, places(len(keys)), strict=True):
-            held[key] = self._cluster.submit(_arrived, held[key], receipts, place=place)
+    def _send(self, held: dict[Key, Lazy], keys: Sequence[Key], awaited: Sequence[Lazy]) -> list[Lazy]:
+        """Moves one of the `held` results to each seat, once the seat has its `awaited` one, and holds it there."""
+        for key, own, place in zip(keys, awaited, places(len(keys)), strict=True):
+            held[key] = self._cluster.submit(_arrived, held[key], own, place=place)
         return [held[key] for key in keys]
 
+    def _send_last(self, common: Lazy, arrivals: Sequence[Lazy]) -> list[Lazy]:
+        """The `common` part at each seat, after all `arrivals`. A partition that has left has then freed its room."""
+        cluster = self._cluster
+        seats = places(len(arrivals))
+        receipts = [cluster.submit(_receipt, each, place=place) for each, place in zip(arrivals, seats, strict=True)]
+        return [cluster.submit(_arrived, common, receipts, place=place) for place in seats]
+
     def _deal(self, turns: range, buckets: Sequence[Bucket]) -> dict[Bucket, list[Lazy]]:
-        """For each bucket of some turns, its lists from each task that draws."""
+        """For each bucket of some turns, its hand from each task that draws."""
         partitioning = self._partitioning
         dealer = Dealer(self._layout, buckets, self._settings.negatives)
         samples_per_turn = self._settings.samples / self.turns
@@ -133,18 +142,18 @@ class NetworkRounds:
         bucket_bytes = 8 * width_of(self._settings.dim) * self._node_count / partitioning.count
         tasks = samples_per_turn * len(turns) * PAIR_BYTES / max(bucket_bytes, _LEAST_DEALT_BYTES)
 
-        hands: list[list[Lazy]] = []
+        dealt: list[list[Lazy]] = []
         for path, share, (first, last) in zip(self._paths, self._shares, self._stretches, strict=True):
             pieces = max(math.ceil(share * max(tasks, self._cluster.slots)), 1)
             for piece in range(pieces):
-                seed = self._settings.seed, turns.start, len(hands)
+                seed = self._settings.seed, turns.start, len(dealt)
                 place = first + (last - first) * (piece + 0.5) / pieces
-                hand = self._cluster.submit(dealer.deal, path, round(draw_count * share / pieces), seed, place=place)
-                hands.append(self._cluster.parts_of(hand, len(buckets)))
-        return {bucket: [hand[number] for hand in hands] for number, bucket in enumerate(buckets)}
+                hands = self._cluster.submit(dealer.deal, path, round(draw_count * share / pieces), seed, place=place)
+                dealt.append(self._cluster.parts_of(hands, len(buckets)))
+        return {bucket: [hands[number] for hands in dealt] for number, bucket in enumerate(buckets)}
 
 
-def _arrived(result: object, receipts: Sequence[None]) -> object:
+def _arrived(result: object, awaited: object) -> object:
     return result
 
 

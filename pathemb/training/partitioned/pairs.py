@@ -58,27 +58,56 @@ class _Negatives(NamedTuple):
         ends[:] = starts
 
 
+class _Part(NamedTuple):
+    """A channel's `record`, and where its `pairs` and its `negatives` lie in a hand."""
+
+    record: Record
+    pairs: slice
+    negatives: slice
+
+
+class Hand(NamedTuple):
+    """What one task has drawn for one bucket. A single array travels faster than many, and takes memory faster."""
+
+    numbers: Array
+    parts: list[_Part]
+
+    def lists(self, random: np.random.Generator) -> Iterator[Listed]:
+        """For each channel that has pairs. If it got no negatives, its targets stand in for them."""
+        for part in self.parts:
+            pairs = self.numbers[part.pairs].reshape(-1, 2)
+            negatives = self.numbers[part.negatives]
+            if len(pairs):
+                negatives = negatives if len(negatives) else pairs[:, TARGET].copy()
+                yield Listed(part.record, pairs, negatives, _crowding(pairs, random))
+
+
 class _Pile:
-    """Lists of numbers that grow one after another in one array, which the system hands out faster than many."""
+    """An array that grows."""
 
     def __init__(self, expected: int) -> None:
         self._room = np.empty(expected, np.int32)
+        self._taken = 0
         self._length = 0
+
+    @property
+    def numbers(self) -> Array:
+        return self._room[: self._length]
 
     def add(self, numbers: Array) -> None:
         end = self._length + len(numbers)
         if end > len(self._room):
             larger = np.empty(2 * end, np.int32)
-            larger[: self._length] = self._room[: self._length]
+            larger[: self._length] = self.numbers
             self._room = larger
         self._room[self._length : end] = numbers
         self._length = end
 
-    def take(self) -> Array:
-        """Ends a list."""
-        taken, self._room = np.split(self._room, [self._length])
-        self._length = 0
-        return taken
+    def take(self) -> slice:
+        """Where those lie that have been added since the last call."""
+        added = slice(self._taken, self._length)
+        self._taken = self._length
+        return added
 
 
 def path_ways(folder: Folder, settings: ResolvedSettings, number: int) -> PathWays:
@@ -103,30 +132,28 @@ class Dealer:
     buckets: Sequence[Bucket]
     negatives: int
 
-    def deal(self, path: PathWays, count: int, seed: Sequence[int]) -> list[list[Listed]]:
-        """Each bucket's lists, from `count` draws along a path."""
+    def deal(self, path: PathWays, count: int, seed: Sequence[int]) -> list[Hand]:
+        """Each bucket's hand, from `count` draws along a path."""
         random = np.random.default_rng(seed)
         pair_count = count // len(path.ways)
         negative_count = pair_count * self.negatives // LANES
         expected = len(path.ways) * (2 * pair_count + negative_count) / math.comb(self.layout.partitioning.count, 2)
         piles = [_Pile(round(_SPARE_ROOM * expected)) for _ in self.buckets]
 
-        dealt: list[list[Listed]] = [[] for _ in self.buckets]
+        parts: list[list[_Part]] = [[] for _ in self.buckets]
         for way in path.ways:
             direction = way.channel.direction
             source = self.layout.end(way.source_type)
             target = self.layout.end(way.target_type)
             for number, drawn in self._sorted(direction.sampler, direction.reverse, source, target, pair_count, random):
                 piles[number].add(drawn.ravel())
-            pairs = [pile.take().reshape(-1, 2) for pile in piles]
+            pairs = [pile.take() for pile in piles]
             sampler = _Negatives(direction.negatives, direction.targets)
             for number, drawn in self._sorted(sampler, False, target, target, negative_count, random):
                 piles[number].add(drawn[:, TARGET])
-            for lists, own, pile in zip(dealt, pairs, piles, strict=True):
-                negatives = pile.take()
-                if len(own):
-                    lists.append(_listed(way.channel.record, own, negatives, random))
-        return dealt
+            for own, own_pairs, pile in zip(parts, pairs, piles, strict=True):
+                own.append(_Part(way.channel.record, own_pairs, pile.take()))
+        return [Hand(pile.numbers, own) for pile, own in zip(piles, parts, strict=True)]
 
     def _sorted(
         self, sampler: Sampler, reverse: bool, source: End, target: End, count: int, random: np.random.Generator
@@ -155,11 +182,6 @@ class Dealer:
             numbers[first, second] = numbers[second, first] = number
             sides[second, first] = 1
         return numbers, sides
-
-
-def _listed(record: Record, pairs: Array, negatives: Array, random: np.random.Generator) -> Listed:
-    """If a bucket got no negatives, its targets stand in for them."""
-    return Listed(record, pairs, negatives if len(negatives) else pairs[:, TARGET].copy(), _crowding(pairs, random))
 
 
 def _crowding(pairs: Array, random: np.random.Generator) -> float:
