@@ -78,6 +78,7 @@ class Validation:
         checks: The rank gain at each check along the way.
         groups: The comparison for ``new`` items, and that for ``known`` ones, if there were enough.
         restating: The relations that said the same as the links, and so were held out with them.
+        trend_weight: How much the targets with recent links are favoured.
     """
 
     items: int
@@ -88,6 +89,7 @@ class Validation:
     checks: list[float]
     groups: Mapping[str, Comparison] = field(default_factory=dict)
     restating: list[str] = field(default_factory=list)
+    trend_weight: float = 0.0
 
 
 @dataclass(frozen=True)

@@ -1,14 +1,17 @@
 """Times as people write them, against Python's own dates."""
 
+from dataclasses import replace
 from datetime import date, datetime, timedelta, timezone
 
 import numpy as np
 import polars as pl
 import pytest
 
+import pathemb
 from pathemb import PathembError
 from pathemb.graph.times import parse_times
 from pathemb.plugin import Relation
+from tests.graphs import build
 
 DAYS = [datetime(1999, 12, 31), datetime(2020, 1, 15), datetime(2020, 2, 1), datetime(1965, 7, 4)]
 MOMENTS = [datetime(2020, 1, 15, hour, minute) for hour, minute in [(0, 5), (9, 30), (12, 0), (13, 1), (23, 59)]]
@@ -82,3 +85,20 @@ def test_parallel_edges_have_their_earliest_time_and_keep_it_when_reversed():
     )
     np.testing.assert_array_equal(relation.times, [np.nan, 7, 3])
     np.testing.assert_array_equal(relation.reversed().times, [3, np.nan, 7])
+
+
+def shop_with_a_fashion():
+    """Early purchases are of the first half of the products, and the fewer late ones of the second half."""
+    random = np.random.default_rng(0)
+    times = random.random(6000)
+    products = random.integers(100, size=6000) + 100 * (times > 0.7)
+    edges = random.integers(500, size=6000), products
+    bought = Relation.from_edges("User", "BOUGHT", "Product", *edges, shape=(500, 200), times=pl.Series(times))
+    return replace(build({"User": 500, "Product": 200}), relations=(bought,))
+
+
+@pytest.mark.parametrize(("settings", "follows"), [({}, True), ({"recency": 0}, False)])
+def test_the_vectors_favour_the_targets_that_are_in_fashion(settings, follows):
+    model = pathemb.train(shop_with_a_fashion(), predict="User-Product", dim=16, passes=4, **settings)
+    found = model.predict(model.items(), vectors_only=True)["target"]
+    assert (np.mean(model.graph.nodes["Product"].find(found) >= 100) > 0.95) == follows

@@ -26,6 +26,7 @@ class Scoring:
         ignore_feature_weights: Whether every link to a feature counts as 1.
         known_vectors: For each target, what it says of an item that has it. None if known targets say nothing.
         known_factors: The weight of each of those.
+        trend_weight: How much of the biases is owed to recent links. See `with_trend`.
     """
 
     feature_factors: Array
@@ -35,6 +36,7 @@ class Scoring:
     ignore_feature_weights: bool
     known_vectors: Array | None = None
     known_factors: Array | None = None
+    trend_weight: float = 0.0
 
 
 @dataclass(frozen=True, eq=False)

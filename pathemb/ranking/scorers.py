@@ -68,15 +68,14 @@ class SignalFinder:
         scores = self.vectors.logits(pairs, is_listed)
         bias = self.vectors.index.bias[pairs.indices]
         scores = np.where(np.isfinite(bias), scores, 0)
-        rows = row_numbers(pairs)
-        best = np.zeros(pairs.shape[0], np.float32)
-        np.maximum.at(best, rows[is_listed], scores[is_listed])
-        if for_mixture:
-            return {VECTOR_CLOSENESS: np.exp(np.minimum(scores - best[rows], 0) / _VECTOR_SPREAD)}
+        unbiased = scores - np.nan_to_num(bias, neginf=0)
+        if for_mixture:  # Its walks favour the busy targets already.
+            shortfalls = np.maximum(_best_listed(unbiased, pairs, is_listed) - unbiased, 0)
+            return {VECTOR_CLOSENESS: np.exp(-shortfalls / _VECTOR_SPREAD)}
         of_vectors = {
             "vector score": scores,
-            "vector score without bias": scores - np.nan_to_num(bias, neginf=0),
-            "best vector score": best[rows],
+            "vector score without bias": unbiased,
+            "best vector score": _best_listed(scores, pairs, is_listed),
         }
         return of_vectors | self._walks.other_signals(pairs, is_listed)
 
@@ -121,3 +120,11 @@ class WithColdTargets:
     def logits(self, pairs: Matrix, is_listed: Array) -> Array:
         nudges = np.where(self._is_cold[pairs.indices], np.tanh(self._vectors.logits(pairs, is_listed) / 20), 0)
         return np.asarray(self._baseline.logits(pairs, is_listed) + _NUDGE * nudges)
+
+
+def _best_listed(scores: Array, pairs: Matrix, is_listed: Array) -> Array:
+    """For each stored cell of `pairs`, the highest of its item's listed scores, or 0 if that is higher."""
+    rows = row_numbers(pairs)
+    best = np.zeros(pairs.shape[0], np.float32)
+    np.maximum.at(best, rows[is_listed], scores[is_listed])
+    return np.asarray(best[rows])

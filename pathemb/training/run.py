@@ -9,6 +9,8 @@ from pathemb.graph.layout import Layout
 from pathemb.history import History
 from pathemb.machine import release_memory
 from pathemb.model import Model, fingerprint_of
+from pathemb.ranking.queries import Scoring
+from pathemb.ranking.trend import with_trend
 from pathemb.settings import Settings
 from pathemb.storage.files import FilePath
 from pathemb.tasks.building import question_of
@@ -157,7 +159,7 @@ class Run:
         scoring = None
         if ranking:
             trainer.trained = ranking.place_cold_targets(trainer.table, trainer.trained, threads)
-            scoring = ranking.scoring(trainer.table, trainer.trained)
+            scoring = self._with_trend(ranking.scoring(trainer.table, trainer.trained), ranking.task)
         if self.settings.objective == "default":
             fill(graph, trainer.table, trainer.trained, threads)
         release_memory()
@@ -178,6 +180,12 @@ class Run:
             method=state.method,
         )
         return self._start.finish(model)
+
+    def _with_trend(self, scoring: Scoring, task: Task) -> Scoring:
+        weight = (self.checkpoint.state.validation or self._start).trend_weight
+        if not weight:
+            return scoring
+        return with_trend(scoring, question_of(self.graph, task, self.settings.predict, self.settings.features), weight)
 
     def _final_trainer(self, task: Task | None, threads: ThreadPool) -> tuple[Trainer, RankingObjective | None]:
         state = self.checkpoint.state

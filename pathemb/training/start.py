@@ -32,6 +32,11 @@ class Start:
         """Tells one start from another, for a checkpoint."""
         return ""
 
+    @property
+    def trend_weight(self) -> float:
+        """For a run in which validation does not choose one."""
+        return 0.0
+
     def initialise(self, graph: Graph, trainer: Trainer, ranking: RankingObjective | None) -> None:
         """Sets the trainer's starting vectors, and may change its budgets."""
         trainer.initialise()
@@ -70,6 +75,10 @@ class FromModel(Start):
     @property
     def digest(self) -> str:
         return self.old.fingerprint
+
+    @property
+    def trend_weight(self) -> float:
+        return self.old.scoring.trend_weight if self.old.scoring else 0.0
 
     def initialise(self, graph: Graph, trainer: Trainer, ranking: RankingObjective | None) -> None:
         trainer.initialise(self.copy_into(graph, trainer, ranking))

@@ -14,6 +14,7 @@ from pathemb.ranking.baselines import BASELINES
 from pathemb.ranking.calibration import fit_calibration
 from pathemb.ranking.method import BLENDED, VECTORS, Choice, Method
 from pathemb.ranking.ranker import SHORTLIST, Ranker
+from pathemb.ranking.trend import TREND_WEIGHTS, has_trend, with_trend
 from pathemb.settings import ResolvedSettings
 from pathemb.tasks.building import question_of
 from pathemb.tasks.measures import DEPTH, compared, measures, rank_gain
@@ -45,13 +46,14 @@ class Trial:
         self._split = split
         self._ranking = objectives.ranking
         self._question = question_of(split.graph, split.task, settings.predict, settings.features)
+        self._trend_weight = 0.0
         self.trainer = Trainer(objectives.every, settings, threads)
         self.trainer.initialise()
 
     def ranker(self) -> Ranker:
         trainer = self.trainer
         placed = self._ranking.place_cold_targets(trainer.table, trainer.trained, trainer.threads)
-        scoring = self._ranking.scoring(trainer.table, placed)
+        scoring = with_trend(self._ranking.scoring(trainer.table, placed), self._question, self._trend_weight)
         return Ranker(
             self._split.graph, self._split.task, trainer.settings, trainer.table, scoring, built=self._question
         )
@@ -63,6 +65,17 @@ class Trial:
             rows = rows[np.arange(most) * len(rows) // most]
         scores = self.ranker().top(self._split.asked.take(rows), DEPTH + 1, self.trainer.threads)
         return rank_gain(scores, compact(self._split.answers[rows]))
+
+    def choose_trend(self) -> None:
+        """From now on, the ranker favours recent links as much as serves the held-out items best."""
+        settings = self.trainer.settings
+        if not (settings.objective == "default" and settings.recency and has_trend(self._question)):
+            return
+        gains = {}
+        for weight in TREND_WEIGHTS:
+            self._trend_weight = weight
+            gains[weight] = self.gains(_MOST_CHECKED).mean()
+        self._trend_weight = max(gains, key=gains.__getitem__)
 
 
 def choosing_rows(split: Split) -> Array:
@@ -120,6 +133,7 @@ def validate(
     passes = stopping.passes_done
 
     report(Progress("Scoring held-out items", 0, 1))
+    trial.choose_trend()
     ranker = trial.ranker()
     trainer = trial.trainer
     learned = Learned(trainer.table, trainer.trained, trainer.parameters, trainer.record)
@@ -136,6 +150,7 @@ def validate(
         checks=checks,
         groups=groups,
         restating=[repr(each.relation) for each in split.restated],
+        trend_weight=ranker.scoring.trend_weight,
     )
     report(Progress("Scoring held-out items", 1, 1))
     return validation, method, learned
