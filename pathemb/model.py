@@ -32,7 +32,7 @@ from pathemb.settings import ResolvedSettings, Settings
 from pathemb.storage.archive import MappedFile
 from pathemb.storage.files import FilePath
 from pathemb.storage.records import NOT_STORED, load_record, save_record
-from pathemb.storage.scratch import computed_beside, taken
+from pathemb.storage.scratch import LARGEST_IN_MEMORY, computed_beside, taken
 from pathemb.tasks.later import adopted, later_items, with_what_is_known
 from pathemb.tasks.new_items import Features, one_item
 from pathemb.tasks.question import Question
@@ -314,22 +314,22 @@ class Model(NodeVectors):
         return self._item_vectors if self._pools(node_type) else self.table[self._layout[node_type]]
 
     def _vectors_at(self, node_type: str, positions: Array) -> Array:
-        if not self._pools(node_type):
-            return super()._vectors_at(node_type, positions)
-        with ThreadPool() as threads:
-            return self.ranker.item_vectors(positions, threads)
+        """Items' vectors are all worked out and kept, unless they are very many."""
+        if self._pools(node_type) and self.table[self._layout[node_type]].nbytes > LARGEST_IN_MEMORY:
+            return self._pooled(positions)
+        return super()._vectors_at(node_type, positions)
 
     def _pools(self, node_type: str) -> bool:
         """Whether the vectors of a type are worked out from the rows of their features."""
-        task = self.task
-        return bool(
-            task and self.scoring and self.scoring.temperature and node_type == task.item_type != task.target_type
-        )
+        if not (self.task and self.scoring and self.scoring.temperature):
+            return False
+        return node_type == self.task.item_type and node_type != self.task.target_type
+
+    def _pooled(self, positions: Array) -> Array:
+        with ThreadPool() as threads:
+            return self.ranker.item_vectors(positions, threads)
 
     @cached_property
     def _item_vectors(self) -> Array:
-        item_type = str(self.ranker.task.item_type)
-        nodes = np.arange(len(self.graph.nodes[item_type]))
-        return computed_beside(
-            self.table, len(nodes), self.table.shape[1], lambda piece: self._vectors_at(item_type, nodes[piece])
-        )
+        nodes = np.arange(len(self.graph.nodes[str(self.ranker.task.item_type)]))
+        return computed_beside(self.table, len(nodes), self.table.shape[1], lambda piece: self._pooled(nodes[piece]))

@@ -4,9 +4,11 @@ import errno
 import os
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import networkx as nx
+import numpy as np
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
@@ -26,6 +28,15 @@ def test_a_saved_model_ranks_the_same_from_a_memory_map(model, monkeypatch):
     assert again.rank(item) == model.rank(item) and again.describe() == model.describe()
     assert again.similar("Paper", "P7") == model.similar("Paper", "P7") and not again.table.flags.owndata
     assert contents(pathemb.load(Path("m").rename("m.pathemb"))) == contents(model.graph)
+
+
+def test_the_vectors_of_very_many_items_are_worked_out_as_they_are_asked_for(model, monkeypatch):
+    keys, expected = model.vectors("Paper")
+    monkeypatch.setattr("pathemb.model.LARGEST_IN_MEMORY", 0)
+    large = replace(model)
+    assert np.array_equal(large.matrix([keys[9], keys[2]], "Paper"), expected[[9, 2]])
+    assert np.array_equal(np.vstack([vectors for _, vectors in large.vector_pieces("Paper", 77)]), expected)
+    assert "_item_vectors" not in vars(large)
 
 
 def test_files_of_format_1_still_open():
