@@ -9,7 +9,7 @@ from pathemb.features.bags import Block, bag_sizes, gather
 from pathemb.kernels import items, pool
 from pathemb.threads import ThreadPool
 
-_ROWS_AT_ONCE = 2048
+_ROWS_AT_ONCE = 1024
 
 
 def pool_features(blocks: Sequence[Block], rows: Array, table: Array, threads: ThreadPool) -> Array:

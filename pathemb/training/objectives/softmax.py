@@ -10,6 +10,7 @@ from pathemb.arrays import (
     Array,
     aligned,
     column_counts,
+    compact,
     empty,
     ones_like,
     reciprocal,
@@ -123,13 +124,15 @@ class SoftmaxObjective(RankingObjective):
         _rescale(targets, chosen, 1e-6, threads)  # Not to zero, which has no direction to learn from.
         weights = task.item_weights
         factors = chosen.astype(np.float32)
-        for first in range(0, len(task.items), _ITEMS_AT_ONCE):
-            items = np.arange(first, min(first + _ITEMS_AT_ONCE, len(task.items)))
+        telling = np.flatnonzero(task.labels @ factors)
+        for first in range(0, len(telling), _ITEMS_AT_ONCE):
+            items = telling[first : first + _ITEMS_AT_ONCE]
+            labels = compact(task.labels[items])
             pooled = pool_features(self._blocks, items, table, threads)
             if not self._features and len(self.known.vectors):
-                add_neighbours(ones_like(task.labels[items]), self.known.idf, self.known.vectors, pooled, threads)
+                add_neighbours(ones_like(labels), self.known.idf, self.known.vectors, pooled, threads)
             pooled *= (weights[items] * reciprocal(row_norms(pooled)))[:, None]
-            pool.spread_rows(task.labels.indptr[first:], task.labels.indices, factors, pooled, targets)
+            pool.spread_rows(labels.indptr, labels.indices, factors, pooled, targets)
         _rescale(targets, chosen, _START_SPREAD * np.sqrt(self._settings.dim), threads)
 
     def train(self, table: Array, chunk: Chunk, threads: ThreadPool, spare: list[Job]) -> dict[str, float]:
