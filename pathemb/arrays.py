@@ -140,6 +140,14 @@ def row_numbers(matrix: Matrix) -> Array:
     return np.repeat(np.arange(matrix.shape[0], dtype=np.int32), row_counts(matrix))
 
 
+def highest_in_row(matrix: Matrix, values: Array, among: Array, least: float) -> Array:
+    """For each stored cell, the highest of the `values` that `among` marks in its row, and at `least` so much."""
+    rows = row_numbers(matrix)
+    highest = np.full(matrix.shape[0], least, np.float32)
+    np.maximum.at(highest, rows[among], values[among])
+    return np.asarray(highest[rows])
+
+
 def indptr_after(matrix: Matrix, copies: Array) -> Array:
     """Where the rows start once each stored cell is there so many times."""
     before = np.empty(len(copies) + 1, matrix.indptr.dtype)

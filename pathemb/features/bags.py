@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pathemb.arrays import Array, Matrix, index_type, row_counts
+from pathemb.arrays import Array, Matrix, index_type
 from pathemb.kernels.items import Bags, append_rows
 
 
@@ -42,7 +42,7 @@ def gather(blocks: Sequence[Block], items: Array, sizes: Array) -> Bags:
 def gather_all(blocks: Sequence[Block]) -> Bags:
     """A bag for every item."""
     items = np.arange(blocks[0].matrix.shape[0], dtype=np.int32)
-    return gather(blocks, items, np.asarray(sum(row_counts(block.matrix) for block in blocks)))
+    return gather(blocks, items, bag_sizes(blocks, items))
 
 
 def side_by_side(matrices: Sequence[Matrix], factors: Sequence[Array]) -> Bags:

@@ -8,6 +8,7 @@ import numpy as np
 from pathemb.arrays import Array
 from pathemb.kernels.compiler import helper, kernel
 from pathemb.kernels.lanes import prefetch
+from pathemb.kernels.selection import place_of
 
 MEASURES = ("sum", "recent", "best", "coverage")
 _SUM, _RECENT, _BEST, _COVERAGE = range(len(MEASURES))
@@ -63,20 +64,6 @@ def _fetch_ahead(pair: int, targets: Array, profiles: Profiles, items: Features)
             prefetch(items.indices, items.indptr[item + 1] - 1)
 
 
-@helper
-def _place_of(feature: int, features: Array) -> int:
-    """Among sorted `features`, or -1."""
-    low = 0
-    high = len(features)
-    while low < high:
-        middle = (low + high) // 2
-        if features[middle] < feature:
-            low = middle + 1
-        else:
-            high = middle
-    return low if low < len(features) and features[low] == feature else -1
-
-
 @kernel
 def measure_overlap(
     queries: Features,
@@ -113,7 +100,7 @@ def measure_overlap(
                     feature = items.indices[entry]
                     if not sieve[np.uint64(feature & (SIEVE - 1))]:
                         continue
-                    place = _place_of(feature, wanted)
+                    place = place_of(feature, wanted)
                     if place < 0 or feature == skipped:
                         continue
                     own = queries.weights[first + place] * queries.column_factors[feature] * queries.row_factors[query]

@@ -33,22 +33,26 @@ def is_open(rules: Filter, query: int, node: int) -> bool:
 
 
 @helper
+def place_of(node: int, nodes: Array) -> int:
+    """Among sorted `nodes`, or -1."""
+    low = 0
+    high = len(nodes)
+    while low < high:
+        middle = (low + high) // 2
+        if nodes[middle] < node:
+            low = middle + 1
+        else:
+            high = middle
+    return low if low < len(nodes) and nodes[low] == node else -1
+
+
+@helper
 def permits(rules: Filter, query: int, node: int) -> bool:
     if not is_open(rules, query, node):
         return False
     if not len(rules.indices):
         return True
-    low = rules.indptr[query]
-    high = rules.indptr[query + 1]
-    while low < high:
-        middle = (low + high) // 2
-        if rules.indices[middle] == node:
-            return False
-        if rules.indices[middle] < node:
-            low = middle + 1
-        else:
-            high = middle
-    return True
+    return place_of(node, rules.indices[rules.indptr[query] : rules.indptr[query + 1]]) < 0
 
 
 @helper

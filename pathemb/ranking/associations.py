@@ -8,7 +8,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from pathemb.arrays import Array, Matrix, as_csr, empty, from_cells, ones, reciprocal
+from pathemb.arrays import Array, Matrix, as_csr, empty, one_cell_each, ones, reciprocal
 from pathemb.ranking.paths import Schema
 from pathemb.ranking.walks import Walker, frontier_of, plain_edges
 from pathemb.tasks.exclusions import Exclusions
@@ -43,7 +43,7 @@ class Associations:
 
     def _find(self, targets: list[int], walker: Walker) -> None:
         back = self._schema.links_back.edges
-        themselves = from_cells(np.arange(len(targets)), targets, None, (len(targets), len(back.shares)))
+        themselves = one_cell_each(np.array(targets), len(back.shares))
         items = walker.advance(frontier_of(themselves), back, Exclusions(empty(len(targets), 0)), _ITEMS_OF_A_TARGET)
         # Unlike a walk's overlap, a confidence is not damped at either target.
         forth = self._schema.links.edges._replace(entering=ones(len(back.shares)))

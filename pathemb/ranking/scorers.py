@@ -5,7 +5,17 @@ from typing import Protocol
 
 import numpy as np
 
-from pathemb.arrays import Array, Matrix, compact, keep_cells, ones_like, row_norms, row_numbers, width_of
+from pathemb.arrays import (
+    Array,
+    Matrix,
+    compact,
+    highest_in_row,
+    keep_cells,
+    ones_like,
+    row_norms,
+    row_numbers,
+    width_of,
+)
 from pathemb.kernels.walks import MEASURES
 from pathemb.ranking.blend import Blend
 from pathemb.ranking.evidence import Evidence, Walks
@@ -70,12 +80,12 @@ class SignalFinder:
         scores = np.where(np.isfinite(bias), scores, 0)
         unbiased = scores - np.nan_to_num(bias, neginf=0)
         if for_mixture:  # Its walks favour the busy targets already.
-            shortfalls = np.maximum(_best_listed(unbiased, pairs, is_listed) - unbiased, 0)
+            shortfalls = np.maximum(highest_in_row(pairs, unbiased, is_listed, 0) - unbiased, 0)
             return {VECTOR_CLOSENESS: np.exp(-shortfalls / _VECTOR_SPREAD)}
         of_vectors = {
             "vector score": scores,
             "vector score without bias": unbiased,
-            "best vector score": _best_listed(scores, pairs, is_listed),
+            "best vector score": highest_in_row(pairs, scores, is_listed, 0),
         }
         return of_vectors | self._walks.other_signals(pairs, is_listed)
 
@@ -120,11 +130,3 @@ class WithColdTargets:
     def logits(self, pairs: Matrix, is_listed: Array) -> Array:
         nudges = np.where(self._is_cold[pairs.indices], np.tanh(self._vectors.logits(pairs, is_listed) / 20), 0)
         return np.asarray(self._baseline.logits(pairs, is_listed) + _NUDGE * nudges)
-
-
-def _best_listed(scores: Array, pairs: Matrix, is_listed: Array) -> Array:
-    """For each stored cell of `pairs`, the highest of its item's listed scores, or 0 if that is higher."""
-    rows = row_numbers(pairs)
-    best = np.zeros(pairs.shape[0], np.float32)
-    np.maximum.at(best, rows[is_listed], scores[is_listed])
-    return np.asarray(best[rows])

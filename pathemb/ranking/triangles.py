@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from pathemb.arrays import Array, Matrix, row_counts, row_numbers
+from pathemb.arrays import Array, Matrix, highest_in_row, row_counts, row_numbers
 from pathemb.ranking.paths import Step
 
 _WEDGES = 32  # Pairs of a node's neighbours that are looked up, for its clustering coefficient.
@@ -66,7 +66,4 @@ def clustering(links: Matrix, nodes: Array) -> Array:
 
 def _relative(values: Array, pairs: Matrix, is_listed: Array) -> Array:
     """Each value as a share of the highest among its item's listed pairs."""
-    rows = row_numbers(pairs)
-    highest = np.full(pairs.shape[0], 1e-30, np.float32)
-    np.maximum.at(highest, rows[is_listed], values[is_listed])
-    return np.minimum(values / highest[rows], _MOST_RELATIVE)
+    return np.asarray(np.minimum(values / highest_in_row(pairs, values, is_listed, 1e-30), _MOST_RELATIVE))
